@@ -1,0 +1,1 @@
+"""Find deliveries, and read each format into columns of values that are not converted yet."""

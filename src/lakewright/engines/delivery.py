@@ -1,0 +1,229 @@
+"""Landing files, stored rejects and frames as sources: read, conform, and account for every record."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lakewright.conform.constants import delivery_constants, path_texts
+from lakewright.conform.rows import Conformed, Conformer
+from lakewright.conform.spelling import Spelling
+from lakewright.engines.protocol import Sink
+from lakewright.engines.side_files import CONTEXT, REJECTS, SCRATCH, SideFile, read_rejects
+from lakewright.errors import HeldError
+from lakewright.landing.binary import typed_batch
+from lakewright.landing.formats import open_document, reread
+from lakewright.landing.stream import HashedFile
+from lakewright.landing.values import Batch, Document
+from lakewright.layout.align import align
+from lakewright.layout.model import Layout
+from lakewright.storage import Folder, StoredFile
+
+_MOST_NAMES = 1000
+_FRAME_ROWS = 1 << 16
+
+
+@dataclass
+class Reading:
+    """What became of one source's records."""
+
+    held: str | None = None
+    """Why none of them may be loaded."""
+    hash: str = ""
+    rows: int = 0
+    """Accepted, deletes included."""
+    rejected: int = 0
+    first_reject: str = ""
+    rejects: str | None = None
+    deletes: str | None = None
+    brought: set[str] = field(default_factory=set)
+    missing: tuple[str, ...] = ()
+    unknown: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def side_files(self) -> list[str]:
+        return [path for path in (self.rejects, self.deletes) if path]
+
+
+@dataclass(frozen=True)
+class Intake:
+    """The part that all three sources share."""
+
+    conformer: Conformer
+    layout: Layout
+    name: str
+    """The rows' `_source_file`."""
+    path: str
+    loaded_at: datetime
+    keep_side_files: bool = field(default=True, kw_only=True)
+
+    def run(self, sink: Sink) -> Reading:
+        reading = Reading()
+        try:
+            # A block that had to guess how numbers or dates are spelled may have guessed wrong: then once more.
+            if (answers := self.attempt(sink, reading, None)) is not None:
+                sink.reset()
+                self.attempt(sink, reading := Reading(), answers)
+        except HeldError as error:
+            sink.reset()
+            return Reading(held=str(error))
+        return reading
+
+    def open(self, reading: Reading) -> contextlib.AbstractContextManager[Document]:
+        raise NotImplementedError
+
+    def check(self, reading: Reading, document: Document, finished: bool) -> None:
+        """Raise HeldError if what has been read so far holds the source."""
+
+    def attempt(self, sink: Sink, reading: Reading, answers: dict[str, str] | None) -> dict[str, str] | None:
+        """Read everything. Returns the file's true spellings if it must be read again with them."""
+        contract, folder = self.conformer.contract, self.layout.folder if self.keep_side_files else None
+        constants = delivery_constants(contract, path_texts(contract, self.path), self.loaded_at)
+        with SideFile(folder, REJECTS) as rejects, SideFile(folder, SCRATCH) as deletes, self.open(reading) as document:
+            spelling = Spelling(document.context.get("delimiter"), answers or document.context.get("answers"))
+
+            def task(parse: Callable[[], Batch]) -> tuple[int, Conformed]:
+                conformed = self.conformer.conform(parse(), self.name, constants, spelling)
+                sink.add(conformed.rows)
+                return conformed.rows.num_rows, conformed.without_rows()
+
+            with contextlib.closing(sink.run_all(functools.partial(task, each) for each in document.blocks)) as results:
+                for rows, conformed in results:
+                    _count(reading, rows, conformed)
+                    rejects.write(conformed.rejects)
+                    deletes.write(conformed.deletes and align(conformed.deletes, self._schema_of(conformed.deletes)))
+                    self.check(reading, document, finished=False)
+            settled = spelling.settle()
+            if not spelling.guessed_right(settled):
+                return settled
+            self.check(reading, document, finished=True)
+            reading.rejects = rejects.keep({CONTEXT: json.dumps(document.context | {"answers": settled})})
+            reading.deletes = deletes.keep({})
+        return None
+
+    def _schema_of(self, rows: pa.Table) -> pa.Schema:
+        return pa.schema([self.layout.schema.field(name).with_nullable(True) for name in rows.column_names])
+
+
+def _count(reading: Reading, rows: int, conformed: Conformed) -> None:
+    reading.rows += rows + (conformed.deletes.num_rows if conformed.deletes else 0)
+    reading.brought |= conformed.brought
+    if len(reading.unknown) < _MOST_NAMES:
+        reading.unknown |= dict.fromkeys(conformed.unknown[:_MOST_NAMES])
+    if conformed.rejects:
+        reading.rejected += conformed.rejects.num_rows
+        first = conformed.rejects.slice(0, 1).select(["line", "column", "reason"]).to_pylist()[0]
+        place = f"line {first['line']}" + (f", {first['column']}" if first["column"] else "")
+        reading.first_reject = reading.first_reject or f"{place}: {first['reason']}"
+
+
+@dataclass(frozen=True)
+class NewRecords(Intake):
+    """Records that the table has not seen, which as a whole must be fit to load."""
+
+    def check(self, reading: Reading, document: Document, finished: bool) -> None:
+        contract = self.conformer.contract
+        if document.blank and contract.mode == "replace":
+            raise HeldError("the file has no header and no records, and would empty the table. Have it sent again.")
+        # Any JSON record may be the first to bring a column; the other formats show theirs at once.
+        if reading.brought or reading.unknown:
+            if finished or document.context["format"] != "json":
+                self._check_columns(reading, document)
+        allowance, records = contract.max_rejected, reading.rows + reading.rejected
+        if (finished or not allowance.percent) and not allowance.allows(reading.rejected, records):
+            raise HeldError(
+                f"{reading.rejected:,} of {'' if finished else 'the first '}{records:,} records are rejects, which is "
+                f"above `max_rejected` ({allowance}). The first is {reading.first_reject}. "
+                "Mend the file or the contract, or raise `max_rejected`."
+            )
+
+    def _check_columns(self, reading: Reading, document: Document) -> None:
+        supplied = reading.brought | set(path_texts(self.conformer.contract, self.path))
+        missing = [name for name in self.conformer.columns if name not in supplied]
+        reading.missing = (*missing, *document.lacking)
+        for name in missing:
+            column = self.conformer.columns[name]
+            if (column.required or name in self.conformer.contract.key) and not column.default:
+                others = f" It has {', '.join(list(reading.unknown)[:10])} instead." if reading.unknown else ""
+                raise HeldError(
+                    f"the required column `{name}` is missing.{others} "
+                    "Have the file sent again, or give the column `aliases` or a `default`."
+                )
+
+
+@dataclass(frozen=True)
+class Delivery(NewRecords):
+    landing: Folder
+    file: StoredFile
+
+    @property
+    def size(self) -> int:
+        return self.file.size
+
+    @contextlib.contextmanager
+    def open(self, reading: Reading) -> Iterator[Document]:
+        supplied = set(path_texts(self.conformer.contract, self.path))
+        try:
+            opened = self.landing.open(self.path)
+        except (FileNotFoundError, PermissionError) as error:
+            remedy = (
+                "Deliver it again" if isinstance(error, FileNotFoundError) else "Give this user the right to read it"
+            )
+            raise HeldError(f"the file vanished or cannot be opened. {remedy}.") from None
+        with opened:
+            file = HashedFile(opened, self.file.size)
+            with open_document(file, self.path, self.conformer.source, self.conformer.columns, supplied) as document:
+                yield document
+            reading.hash = file.digest()
+        if file.position != self.file.size or self.landing.stat(self.path) not in (self.file, None):
+            raise HeldError(
+                "the file changed while it was read; the next run tries again. "
+                "To wait for whole files, set `source.ready_marker` or `source.min_age`."
+            )
+
+
+@dataclass(frozen=True)
+class StoredRejects(Intake):
+    """One delivery's open rejects, read under today's contract."""
+
+    rejects: str
+    size: int
+
+    @contextlib.contextmanager
+    def open(self, reading: Reading) -> Iterator[Document]:
+        supplied = set(path_texts(self.conformer.contract, self.path))
+        with read_rejects(self.layout.folder, self.rejects) as (context, groups):
+            if self.conformer.source.decimal:
+                context["answers"] = {name: answer for name, answer in context["answers"].items() if answer not in ".,"}
+            columns = self.conformer.columns
+            yield Document((functools.partial(reread, group, context, columns, supplied) for group in groups), context)
+
+
+@dataclass(frozen=True)
+class Frame(NewRecords):
+    """Rows that a user's own code made."""
+
+    rows: pa.Table
+
+    @property
+    def size(self) -> int:
+        return int(self.rows.nbytes)
+
+    @contextlib.contextmanager
+    def open(self, reading: Reading) -> Iterator[Document]:
+        yield Document(iter(self._blocks()), {"format": "frame"})
+
+    def _blocks(self) -> Iterable[Callable[[], Batch]]:
+        number = 1
+        batches: list[Any] = self.rows.to_batches(_FRAME_ROWS) or [pa.RecordBatch.from_pylist([], self.rows.schema)]
+        for batch in batches:
+            yield functools.partial(typed_batch, batch.to_struct_array(), np.arange(number, number + batch.num_rows))
+            number += batch.num_rows

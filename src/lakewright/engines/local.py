@@ -1,0 +1,124 @@
+"""The engine for one machine: threads, since Arrow and numpy work outside the interpreter's lock."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from lakewright.engines.protocol import Judge, Outcome, Progress, Result, Silent, Source, Staged
+from lakewright.layout.arrange import Arranger
+from lakewright.layout.model import Layout
+
+_MEMORY_PER_WORKER = 128 << 20
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class LocalEngine:
+    memory_limit: int = 1 << 30
+    progress: Progress = field(default_factory=Silent)
+    step_bytes: int = 2 << 30
+
+    def stage(
+        self, sources: Sequence[Source[Outcome]], layout: Layout, judge: Judge[Outcome] | None = None
+    ) -> Staged[Outcome]:
+        workers = max(1, min(usable_cores(), self.memory_limit // _MEMORY_PER_WORKER))
+        with Arranger(layout, self.memory_limit, workers) as arranger, _Crew(workers) as crew:
+
+            def run(tag: int) -> Outcome:
+                outcome = sources[tag].run(_Sink(arranger, tag, crew))
+                self.progress.advance(sources[tag].size)
+                return outcome
+
+            self.progress.start("reading", sum(source.size for source in sources))
+            outcomes = crew.lead(run, len(sources))
+            for tag in judge(outcomes) if judge else ():
+                arranger.discard(tag)
+            self.progress.start("writing", 0)
+            return Staged(arranger.write(crew.pool), outcomes)
+
+
+class _Crew:
+    """A fixed number of threads. Each takes sources until none is left, then helps with the others' blocks."""
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self.pool = ThreadPoolExecutor(workers, "lakewright")
+        self.idle = threading.Semaphore(0)
+        self.stopped = False
+
+    def __enter__(self) -> _Crew:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stopped = True
+        self.pool.shutdown(cancel_futures=True)
+
+    def lead(self, run: Callable[[int], Result], count: int) -> list[Result]:
+        numbers, results = iter(range(count)), {}
+
+        def work() -> None:
+            try:
+                for number in numbers:
+                    if not self.stopped:
+                        results[number] = run(number)
+            except CancelledError:
+                pass
+            except BaseException:
+                self.stopped = True
+                raise
+            self.idle.release()
+
+        for future in [self.pool.submit(work) for _ in range(self.workers)]:
+            future.result()
+        return [results[number] for number in range(count)]
+
+    def start(self, task: Callable[[], Result]) -> Future[Result]:
+        """Hand the task to an idle thread, or else do it now."""
+        if self.stopped:
+            raise CancelledError
+        if self.idle.acquire(blocking=False):
+            future = self.pool.submit(task)
+            future.add_done_callback(lambda _: self.idle.release())
+        else:
+            future = Future()
+            future.set_result(task())
+        return future
+
+
+@dataclass(frozen=True)
+class _Sink:
+    arranger: Arranger
+    tag: int
+    crew: _Crew
+
+    def add(self, rows: pa.Table) -> None:
+        if self.crew.stopped:
+            raise CancelledError
+        if rows.num_rows:
+            self.arranger.add(rows, self.tag)
+
+    def reset(self) -> None:
+        self.arranger.discard(self.tag)
+
+    def run_all(self, tasks: Iterable[Callable[[], Result]]) -> Generator[Result, None, None]:
+        pending: deque[Future[Result]] = deque()
+        try:
+            for task in tasks:
+                pending.append(self.crew.start(task))
+                while pending and (pending[0].done() or len(pending) > 2 * self.crew.workers):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            # No task may add rows after its source has given up or started again.
+            wait(pending)

@@ -1,0 +1,111 @@
+"""A JSON file as blocks of whole records: lines, an array, objects one after another, or an envelope."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections.abc import Callable, Iterator
+
+import msgspec
+import numpy as np
+
+from lakewright.contract import Source
+from lakewright.errors import HeldError
+from lakewright.landing.json_document import Piece, split_document
+from lakewright.landing.json_tape import CLOSE_OBJECT, OBJECT, SPACE, Tape, count_values, skip_spaces
+from lakewright.landing.json_values import JsonValues, find_invalid
+from lakewright.landing.limits import check_record_size
+from lakewright.landing.values import Batch, Broken, Document
+from lakewright.landing.vectors import Index, count_lines, cut, line_ends, lines_at, ranges
+
+_SAMPLE_BYTES = 1 << 16
+_WHOLE_OBJECT = re.compile(rb"\{.*\}\s*")
+
+
+def read_json(text: Iterator[bytes], source: Source) -> Document:
+    head = next(text, b"")
+    text = itertools.chain([head], text)
+    blocks: Iterator[Callable[[], Batch]]
+    if source.records is None and _is_line_by_line(head):
+        blocks = (functools.partial(parse_lines, *block) for block in _line_blocks(text))
+    else:
+        blocks = (functools.partial(_parse_piece, piece) for piece in split_document(text, source.records))
+    return Document(blocks, {"format": "json"})
+
+
+def _is_line_by_line(head: bytes) -> bool:
+    """In JSON Lines a broken record ends with its line. In any other layout it breaks the whole file."""
+    lines = [line for line in head[:_SAMPLE_BYTES].splitlines() if line.strip()]
+    if len(head) > _SAMPLE_BYTES:
+        lines = lines[:-1] or head.lstrip().split(b"\n", 1)[:-1]
+    if not lines or re.match(rb'\s*\[\s*([]{["0-9n]|$)', lines[0]):
+        return False
+    whole = [number for number, line in enumerate(lines, 1) if _WHOLE_OBJECT.fullmatch(line)]
+    if len(head) > _SAMPLE_BYTES and whole:
+        lines = lines[: whole[-1]]
+    if len(whole) in (0, len(lines)):
+        return bool(whole)
+    # Some lines are objects and some are not: either those are broken, or records span lines.
+    try:
+        count_values(b"\n".join(lines))
+    except msgspec.DecodeError:
+        return True
+    return not any(line.lstrip().startswith(b"{") and not line.rstrip().endswith(b"}") for line in lines)
+
+
+def _line_blocks(text: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:
+    carried, line = b"", 1
+    for more in text:
+        last_line_feed = more.rfind(b"\n")
+        if size := max(last_line_feed, more.rfind(b"\r", last_line_feed + 1)) + 1:
+            block, carried = b"".join((carried, memoryview(more)[:size])), b""
+            yield block, line
+            line += count_lines(block)
+        carried += more[size:]
+        check_record_size(len(carried), line, "Have the sender write one record per line.")
+    if carried:
+        yield carried, line
+
+
+def parse_lines(block: bytes, first_line: int) -> Batch:
+    """Records that stand one to a line. A line that is not a JSON object is broken."""
+    fenced = np.frombuffer(b"".join((b"[", block, b"]")), np.uint8)
+    breaks = np.flatnonzero(line_ends(block))
+    starts = skip_spaces(fenced, np.append(0, breaks + 1) + 1, 1) - 1
+    ends = skip_spaces(fenced, np.append(breaks, len(block)), -1)
+    numbers = np.flatnonzero(starts < ends)
+    starts, ends, data = starts[numbers], ends[numbers], fenced[1:-1]
+    bad = (data[starts] != OBJECT) | (data[ends - 1] != CLOSE_OBJECT)
+    clean = _blank(block, starts[bad], ends[bad])
+    if (invalid := find_invalid(clean, starts[~bad], ends[~bad], one_each=False)).any():
+        bad[np.flatnonzero(~bad)[invalid]] = True
+        clean = _blank(block, starts[bad], ends[bad])
+    tape = Tape(clean)
+    broken = Broken(first_line + numbers[bad], cut(data, starts[bad], ends[bad]), "is not a whole, valid JSON object")
+    return _batch(JsonValues(tape, tape.roots()), block, first_line, [broken] if bad.any() else [])
+
+
+def _blank(block: bytes, starts: Index, ends: Index) -> bytes:
+    if not len(starts):
+        return block
+    data = np.frombuffer(block, np.uint8).copy()
+    data[ranges(starts, ends - starts)] = SPACE
+    return data.tobytes()
+
+
+def _parse_piece(piece: Piece) -> Batch:
+    try:
+        count_values(b"[%b]" % piece.text if piece.listed else piece.text)
+    except msgspec.DecodeError as error:
+        cause, _, place = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+        line = piece.line + count_lines(piece.text[: int(place[:-1]) - piece.listed if place else None])
+        raise HeldError(f"line {line}: the JSON is broken ({cause}). Have the file sent again.") from None
+    tape = Tape(piece.text)
+    tokens = tape.children(np.zeros(1, np.int64))[1] if piece.listed else tape.roots()
+    return _batch(JsonValues(tape, tokens), piece.text, piece.line, [])
+
+
+def _batch(records: JsonValues, block: bytes, first_line: int, broken: list[Broken]) -> Batch:
+    lines = functools.cache(lambda: lines_at(block, records.starts - 1, first_line))
+    return Batch(records, lines, lambda rows: records.take(rows).json(), broken)

@@ -1,0 +1,160 @@
+"""An index of a block of JSON: where its brackets, commas and colons are.
+
+The JSON libraries that fill Arrow columns pass long numbers through floats, drop undeclared fields or cannot
+read maps. With this index, columns of values are cut straight out of the bytes, with array operations only.
+msgspec checks the grammar first, so nothing here has to.
+"""
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from lakewright.landing.limits import MAX_NESTING, check_nesting
+from lakewright.landing.vectors import NO_ROWS, Index, Mask, Octets, escapers, ranges
+
+QUOTE, COMMA, COLON, BACKSLASH, SPACE = b'",:\\ '
+OBJECT, ARRAY, CLOSE_OBJECT = b"{[}"
+_CASE_BIT = 32  # Sets `[` to `{` and `]` to `}`.
+_PADDING = b" " * 16
+_VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
+_NOT_FINITE = re.compile(rb"NaN|-?Infinity")
+
+
+def count_values(text: bytes | memoryview) -> int:
+    """How many JSON values follow each other in the text. Raises msgspec.DecodeError where it is not JSON.
+
+    NaN and Infinity pass, since Python and Spark write them.
+    """
+    try:
+        try:
+            return len(_VALIDATOR.decode_lines(text))
+        except msgspec.DecodeError:
+            finite, replaced = _NOT_FINITE.subn(b"null", bytes(text))
+            if not replaced:
+                raise
+            return len(_VALIDATOR.decode_lines(finite))
+    except RecursionError:
+        check_nesting(MAX_NESTING + 1)
+        raise
+
+
+def find_backslashes(block: bytes) -> Index:
+    if b"\\" not in block:
+        return NO_ROWS
+    return escapers(np.flatnonzero(np.frombuffer(block, np.uint8) == BACKSLASH))
+
+
+def find_structure(data: Octets, backslashes: Index) -> Index:
+    """The positions of `{}[],:` outside strings. The data must start outside one."""
+    scratch = data == QUOTE
+    scratch[backslashes[backslashes < len(data) - 1] + 1] = False
+    quotes = _words(scratch)
+    # A running XOR over the quote bits, within each word and then across words, marks the insides of strings.
+    for shift in (1, 2, 4, 8, 16, 32):
+        quotes ^= quotes << np.uint64(shift)
+    quotes[1:] ^= -np.bitwise_xor.accumulate(quotes[:-1] >> np.uint64(63))
+    folded = data | _CASE_BIT
+    marks = _words(np.equal(data, COMMA, out=scratch))
+    for source, mark in ((data, COLON), (folded, OBJECT), (folded, CLOSE_OBJECT)):
+        marks |= _words(np.equal(source, mark, out=scratch))
+    return np.flatnonzero(np.unpackbits((marks & ~quotes).view(np.uint8), bitorder="little").view(bool))
+
+
+def _words(mask: Mask) -> Index:
+    words = np.zeros(-(-len(mask) // 64), "<u8")
+    words.view(np.uint8)[: -(-len(mask) // 8)] = np.packbits(mask, bitorder="little")
+    return words
+
+
+def depth_steps(kinds: Octets) -> Index:
+    """1 for an opening bracket, -1 for a closing one, 0 for the rest."""
+    folded = kinds | _CASE_BIT
+    steps: Index = (folded == OBJECT).view(np.int8) - (folded == CLOSE_OBJECT).view(np.int8)
+    return steps
+
+
+def skip_spaces(data: Octets, positions: Index, step: int) -> Index:
+    """Move each position forward or back to the nearest byte that is not white space."""
+    for _ in range(2):
+        if not (blank := data.take(positions) <= SPACE).any():
+            return positions
+        positions = positions + blank if step > 0 else positions - blank
+    rest = np.flatnonzero(data.take(positions) <= SPACE)
+    if len(rest):
+        solid = np.flatnonzero(data > SPACE)
+        positions[rest] = solid[np.searchsorted(solid, positions[rest]) - (step < 0)]
+    return positions
+
+
+class _Level(NamedTuple):
+    leads: Index
+    """The tokens after which an element of this depth starts: opening brackets and commas."""
+    bounds: Index
+    """Where in `leads` each container starts, and where the last one ends."""
+
+
+class Tape:
+    """Valid JSON, wrapped in one array. A value is known by the token just before it."""
+
+    def __init__(self, block: bytes) -> None:
+        text = b"".join((b"[", block, b"]", _PADDING))
+        self.data = np.frombuffer(text, np.uint8)
+        self.words = np.ndarray((len(text) - 7,), "<u8", text, strides=(1,))
+        self.backslashes = find_backslashes(text)
+        self.positions = find_structure(self.data, self.backslashes)
+        self.kinds = self.data.take(self.positions)
+        self.steps = depth_steps(self.kinds)
+        self.depths = np.cumsum(self.steps, dtype=np.int8)
+        check_nesting(int(self.depths.max()) - 1)
+        self._lead_depths = self.depths * ((self.steps > 0) | (self.kinds == COMMA))
+        self._ordinals = np.empty(len(self.positions), np.int32)
+        self._levels: dict[int, _Level] = {}
+
+    def level(self, depth: int) -> _Level:
+        if depth not in self._levels:
+            leads = np.flatnonzero(self._lead_depths == depth)
+            firsts = np.flatnonzero(self.kinds.take(leads) != COMMA)
+            self._ordinals[leads.take(firsts)] = np.arange(len(firsts), dtype=np.int32)
+            self._levels[depth] = _Level(leads, np.append(firsts, len(leads)))
+        return self._levels[depth]
+
+    def roots(self) -> Index:
+        """The objects and arrays that follow each other in the block."""
+        level = self.level(2)
+        roots: Index = level.leads.take(level.bounds[:-1]) - 1
+        return roots
+
+    def starts(self, tokens: Index) -> Index:
+        return skip_spaces(self.data, self.positions.take(tokens) + 1, 1)
+
+    def ends(self, tokens: Index) -> Index:
+        """Where the string, number or word after each token ends."""
+        ends: Index = skip_spaces(self.data, self.positions[1:].take(tokens) - 1, -1) + 1
+        return ends
+
+    def closings(self, openers: Index) -> Index:
+        """The position after the bracket that closes each container. All are at one depth."""
+        closers = self._closers[self.depths.take(self._closers) == self.depths[openers[0]] - 1]
+        ends: Index = self.positions.take(closers.take(np.searchsorted(closers, openers))) + 1
+        return ends
+
+    @cached_property
+    def _closers(self) -> Index:
+        return np.flatnonzero(self.steps < 0)
+
+    def children(self, openers: Index) -> tuple[Index, Index]:
+        """How many elements each container has, and the token before each element. All are at one depth."""
+        if not len(openers):
+            return NO_ROWS, NO_ROWS
+        level = self.level(int(self.depths[openers[0]]))
+        ordinals = self._ordinals.take(openers)
+        firsts = level.bounds.take(ordinals)
+        counts = level.bounds[1:].take(ordinals) - firsts
+        single = np.flatnonzero(counts == 1)
+        counts[single] = (self.data.take(self.starts(openers.take(single))) | _CASE_BIT) != CLOSE_OBJECT
+        if counts.sum() == len(level.leads):
+            return counts, level.leads
+        return counts, level.leads.take(ranges(firsts, counts))

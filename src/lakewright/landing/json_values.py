@@ -1,0 +1,178 @@
+"""Columns of JSON values, cut out of a tape."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakewright.landing.json_tape import ARRAY, OBJECT, QUOTE, Tape, count_values
+from lakewright.landing.limits import check_field_count
+from lakewright.landing.values import Collection, Member, Scalars, Shape
+from lakewright.landing.vectors import (
+    NO_ROWS,
+    Index,
+    Mask,
+    concat_text,
+    cut,
+    matches,
+    offsets_of,
+    scatter,
+    take,
+    text_bytes,
+    unwrap,
+)
+
+_NULL = ord("n")
+_STRINGS = msgspec.json.Decoder(list[str])
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_GROUP = 64
+
+
+class JsonValues:
+    """Values at one depth of a tape, in the order in which they stand."""
+
+    def __init__(self, tape: Tape, tokens: Index) -> None:
+        self.tape = tape
+        self.tokens = tokens
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    @cached_property
+    def starts(self) -> Index:
+        return self.tape.starts(self.tokens)
+
+    @cached_property
+    def first_bytes(self) -> Index:
+        return self.tape.data.take(self.starts)
+
+    def _ends(self) -> Index:
+        ends = self.tape.ends(self.tokens)
+        if len(nested := np.flatnonzero((self.first_bytes == OBJECT) | (self.first_bytes == ARRAY))):
+            ends[nested] = self.tape.closings(self.tokens.take(nested) + 1)
+        return ends
+
+    def take(self, rows: Index) -> JsonValues:
+        return JsonValues(self.tape, self.tokens.take(rows))
+
+    def json(self) -> pa.Array:
+        return cut(self.tape.data, self.starts, self._ends())
+
+    def scalars(self) -> Scalars:
+        quoted = self.first_bytes == QUOTE
+        starts, ends = self.starts + quoted, self._ends() - quoted
+        text = cut(self.tape.data, starts, ends, self.first_bytes != _NULL)
+        if len(self.tape.backslashes) and len(text):
+            data, offsets = text_bytes(text)
+            escaped = np.zeros(len(text), bool)
+            escaped[np.searchsorted(offsets, np.flatnonzero(data == ord("\\")), side="right") - 1] = True
+            if len(rows := np.flatnonzero(escaped & quoted)):
+                listed = text_bytes(concat_text('"', take(text, rows), '",'))[0]
+                decoded = _STRINGS.decode(b"".join((b"[", listed[:-1].data, b"]")))
+                text = scatter(len(text), [(None, text), (rows, pa.array(decoded, pa.string()))])
+        return Scalars(text, None if quoted.all() else ~quoted)
+
+    def _open(self, bracket: int) -> tuple[Shape, Index, Index]:
+        """The values that start with the bracket, how many elements each value has, and the elements."""
+        present = self.first_bytes == bracket
+        if present.all():
+            return Shape(present, NO_ROWS), *self.tape.children(self.tokens + 1)
+        counts = np.zeros(len(self), np.int64)
+        counts[present], leads = self.tape.children(self.tokens[present] + 1)
+        return Shape(present, np.flatnonzero(~present & (self.first_bytes != _NULL))), counts, leads
+
+    def items(self) -> Collection:
+        shape, counts, leads = self._open(ARRAY)
+        return Collection(shape, offsets_of(counts), JsonValues(self.tape, leads))
+
+    def entries(self) -> Collection:
+        shape, counts, leads = self._open(OBJECT)
+        return Collection(shape, offsets_of(counts), JsonValues(self.tape, leads + 1), JsonValues(self.tape, leads))
+
+    def members(self) -> tuple[Shape, list[Member]]:
+        shape, counts, leads = self._open(OBJECT)
+        if not len(leads):
+            return shape, []
+        return shape, self._members_by_position(counts, leads) or self._members_by_key(counts, leads)
+
+    def _members_by_position(self, counts: Index, leads: Index) -> list[Member]:
+        """Programs mostly write the same keys in the same order, and then no key has to be looked up."""
+        width = int(counts.max())
+        filled = np.flatnonzero(counts)
+        if len(filled) * width != len(leads):
+            return []
+        check_field_count(width)
+        columns = np.ascontiguousarray(leads.reshape(-1, width).T)
+        if not self._keys_repeat(columns):
+            return []
+        names = JsonValues(self.tape, leads[:width]).scalars().array.to_pylist()
+        if len(set(names)) < width:
+            return []
+        return [
+            Member(name, filled, JsonValues(self.tape, column)) for name, column in zip(names, columns + 1, strict=True)
+        ]
+
+    def _keys_repeat(self, columns: Index) -> bool:
+        """Whether the bytes of each row's keys, compared eight at a time, equal those of its first key."""
+        starts = self.tape.positions.take(columns) + 1
+        lengths = self.tape.positions[1:].take(columns[:, 0]) - starts[:, 0] + 1
+        if (starts[:, -1] + lengths).max() > len(self.tape.words):
+            return False
+        for done in range(0, int(lengths.max()), 8):
+            if len(longer := np.flatnonzero(lengths > done)) < len(lengths):
+                starts, lengths = starts[longer], lengths[longer]
+            words = self.tape.words[done:][starts]
+            words &= _LOW_BYTES[np.minimum(lengths - done, 8), None]
+            if (words != words[:, :1]).any():
+                return False
+        return True
+
+    def _members_by_key(self, counts: Index, leads: Index) -> list[Member]:
+        keys = JsonValues(self.tape, leads).scalars().array.dictionary_encode()
+        check_field_count(len(keys.dictionary))
+        codes = unwrap(keys.indices, np.int32).astype(np.uint16)
+        order = np.argsort(codes, kind="stable")
+        rows, tokens = np.repeat(np.arange(len(self)), counts).take(order), leads.take(order) + 1
+        bounds = offsets_of(np.bincount(codes))
+        return [
+            Member(name, rows[start:end], JsonValues(self.tape, tokens[start:end]))
+            for name, start, end in zip(keys.dictionary.to_pylist(), bounds, bounds[1:], strict=False)
+        ]
+
+
+def find_invalid(text: bytes, starts: Index, ends: Index, *, one_each: bool) -> Mask:
+    """Which spans are not JSON. Each starts and ends with a bracket, and only white space lies between them.
+
+    So no value can run on from one span into the next, and many spans can be checked in one call.
+    """
+    view = memoryview(text)
+
+    def valid(first: int, stop: int) -> bool:
+        try:
+            count = count_values(view[starts[first] : ends[stop - 1]])
+        except msgspec.DecodeError:
+            return False
+        return count == stop - first or not one_each
+
+    invalid = np.zeros(len(starts), bool)
+    if len(starts) and not valid(0, len(starts)):
+        for first in range(0, len(starts), _GROUP):
+            if not valid(first, stop := min(first + _GROUP, len(starts))):
+                invalid[first:stop] = [not valid(each, each + 1) for each in range(first, stop)]
+    return invalid
+
+
+def parse_cells(cells: pa.Array) -> tuple[Index, JsonValues]:
+    """The cells that hold one JSON object or array, and those values."""
+    cells = pc.ascii_trim_whitespace(cells)
+    rows = np.flatnonzero(matches(cells, r"(?s)^(\{.*\}|\[.*\])$"))
+    data, offsets = text_bytes(take(cells, rows))
+    if (invalid := find_invalid(data.tobytes(), offsets[:-1], offsets[1:], one_each=True)).any():
+        rows = rows[~invalid]
+        data, _ = text_bytes(take(cells, rows))
+    tape = Tape(data.tobytes())
+    return rows, JsonValues(tape, tape.roots())

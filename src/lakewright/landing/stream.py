@@ -1,0 +1,136 @@
+"""A landing file's bytes: hashed as they are read, unpacked, and decoded to UTF-8."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import itertools
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+import pyarrow as pa
+import xxhash
+
+from lakewright.errors import HeldError
+from lakewright.landing import limits
+from lakewright.landing.vectors import count_lines
+from lakewright.storage import Folder
+
+CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".zip": "zip"}
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+
+
+class HashedFile(io.RawIOBase):
+    """The first `size` bytes of a file, so that what is appended during the read waits for the next run."""
+
+    def __init__(self, file: pa.NativeFile, size: int) -> None:
+        self.file = file
+        self.size = size
+        self.position = 0
+        self.hasher = xxhash.xxh3_128()
+        self.failure: OSError | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1, /) -> bytes:
+        left = self.size - self.position
+        try:
+            data: bytes = self.file.read_at(left if size < 0 else min(size, left), self.position) if left else b""
+        except OSError as error:
+            self.failure = error
+            raise
+        self.position += len(data)
+        self.hasher.update(data)
+        return data
+
+    def digest(self) -> str:
+        """The hash of the whole, reading what is left."""
+        while self.read(limits.BLOCK_BYTES):
+            pass
+        return self.hasher.hexdigest()
+
+
+def hash_file(folder: Folder, path: str, size: int) -> str:
+    """The hash of a file's first `size` bytes."""
+    with folder.open(path) as file:
+        return HashedFile(file, size).digest()
+
+
+def unpack(file: HashedFile, name: str) -> tuple[str, Iterator[bytes]]:
+    """The name of what is inside the file, and its bytes in blocks."""
+    path = PurePosixPath(name)
+    codec = CODECS.get(path.suffix.lower())
+    if codec is None:
+        return name, iter(lambda: file.read(limits.BLOCK_BYTES), b"")
+    if codec != "zip":
+        return path.stem, _inflate(pa.CompressedInputStream(pa.PythonFile(file, "r"), codec), file, codec)
+    try:
+        archive = zipfile.ZipFile(file.file)
+        inside = [
+            member
+            for member in archive.infolist()
+            if not member.is_dir() and not any(part[0] in "._" for part in PurePosixPath(member.filename).parts)
+        ]
+        if len(inside) != 1:
+            raise HeldError(f"the zip holds {len(inside)} files, not one. Unpack it into the landing folder.")
+        return inside[0].filename, _inflate(archive.open(inside[0]), file, codec)
+    except (zipfile.BadZipFile, RuntimeError) as error:
+        raise _damaged(codec, error) from None
+
+
+def _damaged(codec: str, error: Exception) -> HeldError:
+    return HeldError(f"the {codec} data is cut short or damaged ({error}). Have the file sent again.")
+
+
+def _inflate(stream: Any, file: HashedFile, codec: str) -> Iterator[bytes]:
+    total = 0
+    try:
+        while block := stream.read(limits.BLOCK_BYTES):
+            total += len(block)
+            limits.check_expansion(file.size, total)
+            yield block
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowInvalid) as error:
+        raise file.failure or _damaged(codec, error) from None
+
+
+def to_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
+    """Blocks of valid UTF-8 without a byte-order mark. None is empty, and none ends inside a CRLF."""
+    first = next(blocks, b"")
+    mark, encoding = next((each for each in _MARKS if first.startswith(each[0])), (b"", encoding or "utf-8"))
+    decoder = codecs.getincrementaldecoder(encoding)()
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    lines, pending = 1, b""
+    for block in itertools.chain(filter(None, [first[len(mark) :]]), blocks, [b""]):
+        last = not block
+        if not (is_utf8 and block.isascii() and not decoder.getstate()[0]):
+            try:
+                block = decoder.decode(block, final=last).encode()
+            except UnicodeError as error:
+                raise _undecodable(error, encoding, lines) from None
+        block, pending = pending + block, b""
+        if block.endswith(b"\r") and not last:
+            block, pending = block[:-1], b"\r"
+        if block:
+            yield block
+            lines += count_lines(block)
+
+
+def _undecodable(error: UnicodeError, encoding: str, lines: int) -> HeldError:
+    found = "the file is"
+    if isinstance(error, UnicodeDecodeError):
+        line = lines + count_lines(error.object[: error.start].decode(error.encoding, "replace").encode())
+        found = f"line {line}: the byte 0x{error.object[error.start]:02X} is"
+    return HeldError(
+        f"{found} not {encoding} text. Set `source.encoding` (Excel on Windows saves cp1252), "
+        "or have the file saved as UTF-8."
+    )
