@@ -19,6 +19,7 @@ from lakewright.landing.values import Collection, Member, Shape, Values
 from lakewright.landing.vectors import (
     NO_ROWS,
     Index,
+    Mask,
     bitmap,
     is_valid,
     offsets_of,
@@ -85,9 +86,9 @@ def assign(
     ranked: dict[str, list[tuple[int, Member]]] = {}
     unknown = []
     for member in members:
-        if member.rows is not None:
-            twice = member.rows[1:][member.rows[1:] == member.rows[:-1]]
-            place.inside(member.name, None).reject(twice, None, "is given twice in one object")
+        if member.rows is not None and (twice := member.rows[1:] == member.rows[:-1]).any():
+            place.inside(member.name, None).reject(member.rows[1:][twice], None, "is given twice in one object")
+            member = _subset(member, np.append(True, ~twice))
         if match := matcher.match(member.name):
             ranked.setdefault(match[0], []).append((match[1], member))
         else:
@@ -97,6 +98,11 @@ def assign(
         supplied[name], losers = ([rivals[0][1]], []) if len(rivals) == 1 else _decide(rivals, name, length, place)
         unknown += losers
     return supplied, _rescue(unknown, place)
+
+
+def _subset(member: Member, mask: Mask) -> Member:
+    picked = np.flatnonzero(mask)
+    return Member(member.name, picked if member.rows is None else member.rows[picked], member.values.take(picked))
 
 
 def _decide(
@@ -119,8 +125,8 @@ def _decide(
         holders = held_by[member.rows]
         place.inside(name, None).reject(member.rows[holders == rank], None, "is given twice in one object")
         for group, mask in ((winners, holders < 0), (losers, holders >= 0)):
-            if len(picked := np.flatnonzero(mask)):
-                group.append(Member(member.name, member.rows[picked], member.values.take(picked)))
+            if mask.any():
+                group.append(_subset(member, mask))
         held_by[member.rows[holders < 0]] = rank
     return winners, losers
 

@@ -182,12 +182,14 @@ class CsvText:
         simple = len(self._delimiter) == 1 and not len(self.strays) and not len(self.escapes)
         if not simple or width == 1 or self.text.startswith("\ufeff".encode()):
             return None
+        # At the very end of its input, Arrow takes an empty cell after a quoted one for quoted too.
+        text = self.text + b"\n" if self.text.endswith(self._delimiter) else self.text
         names = [str(number) for number in range(width)]
         try:
             table = pacsv.read_csv(
-                pa.BufferReader(self.text),
-                pacsv.ReadOptions(column_names=names, use_threads=False, block_size=len(self.text) + 1),
-                pacsv.ParseOptions(self.dialect.delimiter, self.dialect.quote or False, newlines_in_values=True),
+                pa.BufferReader(text),
+                pacsv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+                pacsv.ParseOptions(delimiter=self.dialect.delimiter, quote_char=self.dialect.quote or False, newlines_in_values=True),
                 pacsv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],

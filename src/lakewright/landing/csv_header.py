@@ -86,7 +86,7 @@ def find_header(head: bytes, source: Source, columns: Mapping[str, Column]) -> H
             best = reading
         if best and best.columns == len(columns):
             break
-    if best is None:
+    if best is None or "\0" in lines[best.number]:
         raise _no_header(lines, columns, source.skip_rows)
     number, taken, dialect, names = best.number, best.lines, best.dialect, best.names
     check_field_count(len(names))

@@ -18,6 +18,7 @@ from lakewright.landing.arrow_values import ArrowValues
 from lakewright.landing.csv_fields import CsvText, Dialect
 from lakewright.landing.csv_header import MAX_TITLE_LINES, find_header, flat_names, header_matcher
 from lakewright.landing.limits import MAX_RECORD_BYTES, check_record_size
+from lakewright.landing.stream import read_head
 from lakewright.landing.values import Batch, Document
 from lakewright.landing.vectors import Index, bitmap, count_lines, cut, is_valid, lines_at
 
@@ -29,11 +30,7 @@ Tree = list[tuple[str, "int | Tree"]]
 
 def read_csv(text: Iterator[bytes], source: Source, columns: Mapping[str, Column], supplied: set[str]) -> Document:
     """`columns` can come from the file; those in `supplied` need not, since its path gives them."""
-    head = next(text, b"")
-    while count_lines(head[: 1 << 20]) <= source.skip_rows + MAX_TITLE_LINES and len(head) <= MAX_RECORD_BYTES:
-        if not (more := next(text, b"")):
-            break
-        head += more
+    head = read_head(text, lambda head: _has_lines(head, source.skip_rows + MAX_TITLE_LINES + 1))
     if len(head) > MAX_RECORD_BYTES and not count_lines(head[:MAX_RECORD_BYTES]):
         check_record_size(len(head), 1, "Check that the file is CSV, and set `source.format` if it is not.")
     own = {name: column for name, column in columns.items() if name not in supplied}
@@ -43,6 +40,10 @@ def read_csv(text: Iterator[bytes], source: Source, columns: Mapping[str, Column
     blocks = _blocks(rest, header.dialect, 1 + count_lines(head[: header.size]), source.skip_footer)
     context = {"format": "csv", "names": header.names, **dataclasses.asdict(header.dialect)}
     return Document((functools.partial(parser.parse, block) for block in blocks), context, parser.lacking)
+
+
+def _has_lines(head: bytes, count: int) -> bool:
+    return count_lines(head[: 1 << 16]) > count or count_lines(head) > count
 
 
 def reread_csv(context: dict[str, Any], columns: Mapping[str, Column], supplied: set[str]) -> Callable[[bytes], Batch]:

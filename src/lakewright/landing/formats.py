@@ -19,7 +19,8 @@ from lakewright.errors import HeldError
 from lakewright.landing.binary import read_binary, reread_binary
 from lakewright.landing.csv_reader import read_csv, reread_csv
 from lakewright.landing.json_reader import parse_lines, read_json
-from lakewright.landing.stream import HashedFile, to_utf8, unpack
+from lakewright.landing.limits import MAX_RECORD_BYTES
+from lakewright.landing.stream import HashedFile, read_head, to_utf8, unpack
 from lakewright.landing.values import Batch, Document
 from lakewright.landing.vectors import concat_text, lines_at, owners, text_bytes
 
@@ -51,11 +52,11 @@ def open_document(
     kind = format_of(name, source)
     if kind in ("csv", "json"):
         text = to_utf8(blocks, source.encoding)
-        head = list(itertools.islice(text, 1))
-        if not head or (head[0].isspace() and not (head := [*head, *itertools.islice(text, 1)])[1:]):
+        head = read_head(text, lambda head: not head.isspace())
+        if not head or (head.isspace() and len(head) <= MAX_RECORD_BYTES):
             yield Document(iter(()), {"format": kind}, blank=True)
         else:
-            text = itertools.chain(head, text)
+            text = itertools.chain([head], text)
             yield read_csv(text, source, columns, supplied) if kind == "csv" else read_json(text, source)
     elif name == path:
         yield read_binary(kind, file.file)

@@ -16,6 +16,7 @@ from lakewright.landing.json_document import Piece, split_document
 from lakewright.landing.json_tape import CLOSE_OBJECT, OBJECT, SPACE, Tape, count_values, skip_spaces
 from lakewright.landing.json_values import JsonValues, find_invalid
 from lakewright.landing.limits import check_record_size
+from lakewright.landing.stream import read_head
 from lakewright.landing.values import Batch, Broken, Document
 from lakewright.landing.vectors import Index, count_lines, cut, line_ends, lines_at, ranges
 
@@ -24,7 +25,7 @@ _WHOLE_OBJECT = re.compile(rb"\{.*\}\s*")
 
 
 def read_json(text: Iterator[bytes], source: Source) -> Document:
-    head = next(text, b"")
+    head = read_head(text, lambda head: len(head) > _SAMPLE_BYTES)
     text = itertools.chain([head], text)
     blocks: Iterator[Callable[[], Batch]]
     if source.records is None and _is_line_by_line(head):
@@ -77,6 +78,8 @@ def parse_lines(block: bytes, first_line: int) -> Batch:
     numbers = np.flatnonzero(starts < ends)
     starts, ends, data = starts[numbers], ends[numbers], fenced[1:-1]
     bad = (data[starts] != OBJECT) | (data[ends - 1] != CLOSE_OBJECT)
+    # An indented object just after a broken line is more likely a part of that record than a record.
+    bad[1:] |= bad[:-1] & (starts[1:] > breaks[numbers[1:] - 1] + 1) & (data[ends[:-1] - 1] != CLOSE_OBJECT)
     clean = _blank(block, starts[bad], ends[bad])
     if (invalid := find_invalid(clean, starts[~bad], ends[~bad], one_each=False)).any():
         bad[np.flatnonzero(~bad)[invalid]] = True

@@ -7,7 +7,7 @@ import io
 import itertools
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -84,7 +84,7 @@ def unpack(file: HashedFile, name: str) -> tuple[str, Iterator[bytes]]:
         if len(inside) != 1:
             raise HeldError(f"the zip holds {len(inside)} files, not one. Unpack it into the landing folder.")
         return inside[0].filename, _inflate(archive.open(inside[0]), file, codec)
-    except (zipfile.BadZipFile, RuntimeError) as error:
+    except (zipfile.BadZipFile, RuntimeError, TypeError, ValueError) as error:
         raise _damaged(codec, error) from None
 
 
@@ -101,6 +101,14 @@ def _inflate(stream: Any, file: HashedFile, codec: str) -> Iterator[bytes]:
             yield block
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowInvalid) as error:
         raise file.failure or _damaged(codec, error) from None
+
+
+def read_head(text: Iterator[bytes], enough: Callable[[bytes], bool]) -> bytes:
+    """The first blocks as one, until there is enough of them, or more than any record may have."""
+    head = next(text, b"")
+    while not enough(head) and len(head) <= limits.MAX_RECORD_BYTES and (more := next(text, b"")):
+        head += more
+    return head
 
 
 def to_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:

@@ -70,7 +70,7 @@ def take(array: pa.Array, rows: Index) -> pa.Array:
 
 
 def scatter(length: int, parts: list[tuple[Index | None, pa.Array]]) -> pa.Array:
-    """Put each part's values at its rows (None is every row). Later parts win, and the other rows are null."""
+    """Put each part's values at its rows, which ascend (None is every row). Later parts win, and the other rows are null."""
     if len(parts) == 1 and len(parts[0][1]) == length:
         return parts[0][1]
     picks, start = np.full(length, -1, np.int64), 0

@@ -1,0 +1,116 @@
+import io
+import uuid
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import fastavro
+import pyarrow as pa
+import pyarrow.orc
+import pyarrow.parquet as pq
+import pytest
+from readings import read
+
+COLUMNS = {
+    "n": "bigint",
+    "d": "decimal(9,2)",
+    "at": "timestamp",
+    "day": "date",
+    "c": "struct<a:int>",
+    "m": "map<string,array<string>>",
+}
+RECORDS = [
+    {"n": 1, "d": Decimal("-1.50"), "at": datetime(2026, 3, 4, tzinfo=UTC), "day": date(1900, 1, 1), "c": {"a": 1, "x": "y"}, "m": {"k": ["v"]}},
+    dict.fromkeys(COLUMNS),
+]
+AVRO_TYPES = {
+    "n": "int",
+    "d": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
+    "at": {"type": "long", "logicalType": "timestamp-millis"},
+    "day": {"type": "int", "logicalType": "date"},
+    "c": {"type": "record", "name": "c", "fields": [{"name": "a", "type": "int"}, {"name": "x", "type": "string"}]},
+    "m": {"type": "map", "values": {"type": "array", "items": "string"}},
+}
+
+
+def avro(types, records, codec="null"):
+    fields = [{"name": name, "type": type_} for name, type_ in types.items()]
+    fastavro.writer(buffer := io.BytesIO(), {"type": "record", "name": "r", "fields": fields}, records, codec)
+    return buffer.getvalue()
+
+
+def columnar(write, table, **options):
+    write(table, buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
+
+
+def files():
+    maps = pa.array([record["m"] for record in RECORDS], pa.map_(pa.string(), pa.list_(pa.string())))
+    table = pa.Table.from_pylist(RECORDS).set_column(5, "m", maps)
+    yield "a.parquet", columnar(pq.write_table, table)
+    yield "a.orc", columnar(pyarrow.orc.write_table, table)
+    for codec in ("null", "deflate", "bzip2", "xz"):
+        yield f"{codec}.avro", avro({name: ["null", type_] for name, type_ in AVRO_TYPES.items()}, RECORDS, codec)
+
+
+@pytest.mark.parametrize(("name", "data"), list(files()), ids=lambda each: each if isinstance(each, str) else "")
+def test_typed_formats_load_whole_or_not_at_all(name, data):
+    result = read(data, COLUMNS, name)
+    assert result.rows == [list((RECORDS[0] | {"c": {"a": 1}}).values()), [None] * 6]
+    assert result.rescued == [{"c": {"x": "y"}}, None]
+    assert "cut short" in read(data[:-9], COLUMNS, name).held
+
+
+@pytest.mark.parametrize(
+    ("array", "type_", "kept"),
+    [
+        (pa.array([1, 2**31]), "int", 1),
+        (pa.array([1, 2**63], pa.uint64()), "bigint", 1),
+        (pa.array([2.0**60, 1.5]), "bigint", 2**60),
+        (pa.array([0.5, 1e300]), "float", 0.5),
+        (pa.array([0.1, 0.125]), "decimal(5,2)", Decimal("0.1")),
+        (pa.array([Decimal("1.500"), Decimal("1.505")]), "decimal(5,2)", Decimal("1.5")),
+        (pa.array([Decimal("1.5"), Decimal("1000.0")]), "decimal(5,2)", Decimal("1.5")),
+        (pa.array([1000, 1001], pa.timestamp("ns")), "timestamp_ntz", datetime(1970, 1, 1, 0, 0, 0, 1)),
+        (pa.array([0, 1], pa.timestamp("ms")), "date", date(1970, 1, 1)),
+        (pa.array([None, 1], pa.timestamp("us", "UTC")), "timestamp_ntz", None),
+        (pa.array([0, 4_000_000], pa.date32()), "date", date(1970, 1, 1)),
+        (pa.array([None, True]), "int", None),
+        (pa.array([b"a", b"\xff"]), "string", "a"),
+        (pa.array([b"a", b"\xff"]).view(pa.string()), "string", "a"),
+        (pa.array(["1", "x"]).dictionary_encode(), "int", 1),
+    ],
+    ids=range(15),
+)
+def test_a_typed_value_that_does_not_fit_is_a_reject(array, type_, kept):
+    result = read(columnar(pq.write_table, pa.table({"v": array})), {"v": type_}, "a.parquet")
+    assert (result.values, result.lines) == ([kept], [2])
+
+
+def test_int96_neither_wraps_nor_drops_digits():
+    far = pa.table({"v": [datetime(9999, 12, 31)]})
+    data = columnar(pq.write_table, far, use_deprecated_int96_timestamps=True)
+    assert read(data, {"v": "timestamp_ntz"}, "a.parquet").values == [datetime(9999, 12, 31)]
+    fine = pa.table({"v": pa.array([1000, 1001], pa.timestamp("ns"))})
+    data = columnar(pq.write_table, fine, use_deprecated_int96_timestamps=True)
+    assert read(data, {"v": "timestamp_ntz"}, "a.parquet").lines == [2]
+
+
+def test_avro_resolves_by_name_alias_default_and_promotion():
+    key = uuid.UUID(int=7)
+    types = {
+        "old": "int",
+        "mixed": ["null", "long", "string"],
+        "colour": {"type": "enum", "name": "e", "symbols": ["red"]},
+        "key": {"type": "string", "logicalType": "uuid"},
+    }
+    records = [{"old": 1, "mixed": mixed, "colour": "red", "key": key} for mixed in (2**60, "7", "x")]
+    columns = {
+        "new": {"type": "double", "aliases": ["old"]},
+        "mixed": "bigint",
+        "colour": "string",
+        "key": "string",
+        "unit": {"type": "string", "default": "cm"},
+    }
+    result = read(avro(types, records), columns, "a.avro")
+    assert result.rows == [[1.0, mixed, "red", str(key), "cm"] for mixed in (2**60, 7)]
+    assert result.lines == [3]
