@@ -1,0 +1,1 @@
+"""Partition, sort, write and audit Parquet files, and read them again."""

@@ -35,6 +35,8 @@ class Layout:
     """Where under `folder` the data files go: empty, or ending in `/`."""
     by_field_id: bool = False
     """Whether older files are matched to `schema` by field id, where they have ids, rather than by name."""
+    digest_files: bool = False
+    """Whether each new file gets a `DataFile.digest`, taken from the rows that the audit reads back."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,17 @@ class ColumnStats:
 
 
 @dataclass(frozen=True)
+class Digest:
+    """Stands for a bag of rows, whatever their order. The digests of the parts add up to that of the whole."""
+
+    rows: int = 0
+    value: int = 0
+
+    def __add__(self, other: Digest) -> Digest:
+        return Digest(self.rows + other.rows, (self.value + other.value) % (1 << 64))
+
+
+@dataclass(frozen=True)
 class DataFile:
     path: str
     """Literal, relative to the table's root; absolute only for another writer's file outside it."""
@@ -59,3 +72,5 @@ class DataFile:
     1970, a day is a date, and identity and truncate have the column's own Python type."""
     stats: Mapping[FieldPath, ColumnStats] = field(default_factory=dict, compare=False)
     """For the leaves that are not inside an array or a map."""
+    digest: Digest | None = field(default=None, compare=False)
+    """Only for a file just written under `Layout.digest_files`."""

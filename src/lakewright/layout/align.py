@@ -1,0 +1,139 @@
+"""Rows in a table's own columns and types, or in the cheaper types that carry the same values.
+
+A carried decimal of up to 18 digits is 64 bits wide, and a carried string column may be a dictionary.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakewright.landing.vectors import Index, is_valid, unwrap, wrap
+
+DICTIONARY = pa.dictionary(pa.int32(), pa.string())
+
+
+def align(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The rows in exactly the types of `schema`. Columns and struct fields match by name; missing ones are null."""
+    present = dict(zip(table.column_names, table.columns, strict=True))
+    columns = [
+        _cast(present[field.name], field.type) if field.name in present else pa.nulls(table.num_rows, field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def carried_schema(schema: pa.Schema) -> pa.Schema:
+    """The schema with its decimals as narrow as they can be carried."""
+
+    def narrow(type_: pa.DataType) -> pa.DataType:
+        fits = pa.types.is_decimal(type_) and type_.precision <= 18
+        return pa.decimal64(type_.precision, type_.scale) if fits else type_
+
+    return pa.schema(field.with_type(_map_leaves(field.type, narrow)) for field in schema)
+
+
+def carry(table: pa.Table, carried: pa.Schema) -> pa.Table:
+    """Like `align`, for a `carried_schema`: but a column that is a dictionary, or is missing, ends as one."""
+    types = dict(zip(table.column_names, table.schema.types, strict=True))
+    coded = {
+        field.name
+        for field in carried
+        if field.type == pa.string() and pa.types.is_dictionary(types.get(field.name, DICTIONARY))
+    }
+    return align(table, with_dictionaries(carried, coded))
+
+
+def with_dictionaries(schema: pa.Schema, names: Collection[str]) -> pa.Schema:
+    return pa.schema(field.with_type(DICTIONARY) if field.name in names else field for field in schema)
+
+
+def join(parts: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
+    """The parts end to end in one chunk, in the columns and types of `schema`."""
+    columns = []
+    for field in schema:
+        chunks = [_cast(chunk, field.type) for part in parts for chunk in part[field.name].chunks]
+        columns.append(chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks))
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def arrays_of(table: pa.Table) -> list[pa.Array]:
+    """Each column as one array, copied only if it is in several chunks."""
+    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+
+def dictionary_savings(table: pa.Table) -> dict[str, int]:
+    """By string column: the bytes of text that it holds as a dictionary, or below zero those that it holds plainly.
+
+    Summed over many tables, the sign says which form to join them in, so that little has to be converted.
+    """
+    savings = {}
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if pa.types.is_dictionary(field.type):
+            savings[field.name] = sum(
+                len(chunk) * (4 + chunk.dictionary.nbytes // max(1, len(chunk.dictionary))) for chunk in column.chunks
+            )
+        elif field.type == pa.string():
+            savings[field.name] = -column.nbytes
+    return savings
+
+
+def tighten(array: pa.Array) -> pa.Array:
+    """The cheapest form to keep an array in. A dictionary comes out with no null and no value twice."""
+    if not pa.types.is_dictionary(array.type):
+        return array
+    values = array.dictionary
+    if len(values) > max(16, len(array) // 4):
+        return array.dictionary_decode()
+    if pc.count_distinct(values).as_py() != len(values):
+        codes = values.dictionary_encode()
+        array = pa.DictionaryArray.from_arrays(codes.indices.take(array.indices), codes.dictionary, safe=False)
+    index = pa.int8() if len(values) < 1 << 7 else pa.int16() if len(values) < 1 << 15 else pa.int32()
+    return pa.DictionaryArray.from_arrays(array.indices.cast(index, safe=False), array.dictionary, safe=False)
+
+
+def prune(array: pa.Array) -> pa.Array:
+    """A dictionary array without the values that no row uses, which the Parquet writer would store all the same."""
+    if not pa.types.is_dictionary(array.type):
+        return array
+    codes: Index = unwrap(array, np.int32)
+    valid = is_valid(array) if array.null_count else None
+    live = codes if valid is None else codes[valid]
+    used = np.zeros(len(array.dictionary), bool)
+    for sample in (live[:1024], live):
+        used[sample] = True
+        if used.all():
+            return array
+    renumbered = (np.cumsum(used, dtype=np.int32) - 1).take(codes, mode="clip")
+    values = array.dictionary.take(wrap(np.flatnonzero(used)))
+    return pa.DictionaryArray.from_arrays(wrap(renumbered, valid=valid), values, safe=False)
+
+
+def _cast(column: pa.Array | pa.ChunkedArray, type_: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    if column.type == type_:
+        return column
+    return pa.nulls(len(column), type_) if pa.types.is_null(column.type) else column.cast(type_)
+
+
+def _map_leaves(type_: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    fields = [field.with_type(_map_leaves(field.type, change)) for field in children(type_)]
+    return with_children(type_, fields) if fields else change(type_)
+
+
+def children(type_: pa.DataType) -> list[pa.Field]:
+    """A struct's fields, an array's element, or a map's key and value."""
+    if pa.types.is_map(type_):
+        return [type_.key_field, type_.item_field]
+    return [type_.field(number) for number in range(type_.num_fields)]
+
+
+def with_children(type_: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:
+    """The same kind of type around other `children`."""
+    if pa.types.is_map(type_):
+        return pa.map_(*fields)
+    if pa.types.is_struct(type_):
+        return pa.struct(fields)
+    return pa.list_(*fields)
