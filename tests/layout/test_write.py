@@ -43,8 +43,8 @@ def test_files_carry_what_readers_skip_by_and_no_arrow_hints(tmp_path):
     assert group.sorting_columns == (pq.SortingColumn(2),)
     assert all(c.compression == "ZSTD" and c.has_column_index for c in map(group.column, range(3)))
     probe = "SELECT bool_and(bloom_filter_excludes) FROM parquet_bloom_probe(?, 'id', ?)"
-    excluded = [duckdb.execute(probe, [layout.folder.locate(file.path), n]).fetchone()[0] for n in (1000, 1001)]
-    assert excluded == [False, True]
+    excluded = [duckdb.execute(probe, [layout.folder.locate(file.path), n]).fetchall()[0][0] for n in range(1000, 1020)]
+    assert not any(excluded[0::2]) and sum(excluded[1::2]) > 7
 
 
 def test_encodings_follow_the_data_at_any_depth(tmp_path):

@@ -5,6 +5,7 @@ A carried decimal of up to 18 digits is 64 bits wide, and a carried string colum
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
@@ -53,10 +54,7 @@ def with_dictionaries(schema: pa.Schema, names: Collection[str]) -> pa.Schema:
 
 def join(parts: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
     """The parts end to end in one chunk, in the columns and types of `schema`."""
-    columns = []
-    for field in schema:
-        chunks = [_cast(chunk, field.type) for part in parts for chunk in part[field.name].chunks]
-        columns.append(chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks))
+    columns = [_concat([chunk for part in parts for chunk in part[field.name].chunks], field.type) for field in schema]
     return pa.Table.from_arrays(columns, schema=schema)
 
 
@@ -92,7 +90,9 @@ def tighten(array: pa.Array) -> pa.Array:
         codes = values.dictionary_encode()
         array = pa.DictionaryArray.from_arrays(codes.indices.take(array.indices), codes.dictionary, safe=False)
     index = pa.int8() if len(values) < 1 << 7 else pa.int16() if len(values) < 1 << 15 else pa.int32()
-    return pa.DictionaryArray.from_arrays(array.indices.cast(index, safe=False), array.dictionary, safe=False)
+    # The values may be a slice that keeps a whole block of input alive.
+    own_values = pa.concat_arrays([array.dictionary])
+    return pa.DictionaryArray.from_arrays(array.indices.cast(index, safe=False), own_values, safe=False)
 
 
 def prune(array: pa.Array) -> pa.Array:
@@ -110,6 +110,15 @@ def prune(array: pa.Array) -> pa.Array:
     renumbered = (np.cumsum(used, dtype=np.int32) - 1).take(codes, mode="clip")
     values = array.dictionary.take(wrap(np.flatnonzero(used)))
     return pa.DictionaryArray.from_arrays(wrap(renumbered, valid=valid), values, safe=False)
+
+
+def _concat(chunks: list[pa.Array], type_: pa.DataType) -> pa.Array:
+    if len(chunks) == 1:
+        return _cast(chunks[0], type_)
+    # One cast is cheaper than many, but Arrow refuses mixed types, and narrow codes for too many values.
+    with contextlib.suppress(pa.ArrowInvalid):
+        return _cast(pa.concat_arrays(chunks), type_)
+    return pa.concat_arrays([_cast(chunk, type_) for chunk in chunks])
 
 
 def _cast(column: pa.Array | pa.ChunkedArray, type_: pa.DataType) -> pa.Array | pa.ChunkedArray:

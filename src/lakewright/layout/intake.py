@@ -113,17 +113,16 @@ class Intake:
         with self._lock:
             numbers = np.array([self.partitions.setdefault(value, len(self.partitions)) for value in values], np.int32)
         partitions, ranks = np.unique(numbers, return_inverse=True)
-        size = table.get_total_buffer_size()
         if len(partitions) == 1:
-            owned = table if size < 1.25 * table.nbytes else copy(table)
-            self._keep(owned, origins, partitions, np.array([0, table.num_rows]))
+            # Nothing tells how much memory the caller's buffers keep alive.
+            self._keep(copy(table), origins, partitions, np.array([0, table.num_rows]))
             return
         places = ranks.astype(np.min_scalar_type(len(ranks))).take(codes)
         order = np.argsort(places, kind="stable")
         bounds = np.concatenate([[0], np.cumsum(np.bincount(places))])
         # A block for each partition frees its memory as soon as that partition is written.
-        most = min(_MAX_SEPARATE_BLOCKS, size // (_MIN_SEPARATE_BYTES_PER_COLUMN * table.num_columns))
-        if len(partitions) > most or self._shelf.spilled:
+        most = table.get_total_buffer_size() // (_MIN_SEPARATE_BYTES_PER_COLUMN * table.num_columns)
+        if len(partitions) > min(most, _MAX_SEPARATE_BLOCKS) or self._shelf.spilled:
             self._keep(gather(table, order), origins, partitions, bounds)
             return
         for number, rows in enumerate(np.split(order, bounds[1:-1])):

@@ -48,7 +48,9 @@ def _of_bytes(data: Index, starts: Index, lengths: Index) -> Index:
 
 
 def _rotate(values: Index, bits: int) -> Index:
-    return values << bits | values >> 32 - bits
+    rotated = values << bits
+    rotated |= values >> 32 - bits
+    return rotated
 
 
 def _scramble(block: Index) -> Index:

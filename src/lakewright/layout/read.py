@@ -17,6 +17,7 @@ from lakewright.layout.stats import chunk_stats, combine
 
 _BATCH_BYTES = 12 << 20
 _MAX_BATCH_ROWS = 128 << 10
+_LONG_VALUE = 32 << 10
 _UNMATCHED = "= unmatched "
 
 
@@ -151,8 +152,9 @@ def _repeated_width(chunk: pq.ColumnChunkMetaData) -> int:
         return 0
     bounds = chunk.statistics
     if bounds is None or not bounds.has_min_max:
-        # Writers leave the bounds of long values out.
-        return max(1, chunk.total_uncompressed_size // 16)
+        # Writers leave out the bounds of long values, and of no values.
+        nulls = bounds.null_count if bounds and bounds.has_null_count else 0
+        return 1 if nulls == chunk.num_values else min(int(chunk.total_uncompressed_size), _LONG_VALUE)
     width = max(1, len(bounds.min_raw), len(bounds.max_raw))
     return width if chunk.total_uncompressed_size < chunk.num_values * max(2, width // 4) else 0
 
