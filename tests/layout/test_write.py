@@ -42,6 +42,13 @@ def test_files_carry_what_readers_skip_by_and_no_arrow_hints(tmp_path):
     group = footer.row_group(2)
     assert group.sorting_columns == (pq.SortingColumn(2),)
     assert all(c.compression == "ZSTD" and c.has_column_index for c in map(group.column, range(3)))
+    assert group.column(2).bloom_filter_length
+
+
+def test_bloom_filters_exclude_only_absent_values(tmp_path):
+    rows = pa.table({"id": 2 * np.arange(10_000)})
+    layout = layout_for(tmp_path, rows.schema, bloom_filters=("id",))
+    (file,) = arrange(layout, rows)
     probe = "SELECT bool_and(bloom_filter_excludes) FROM parquet_bloom_probe(?, 'id', ?)"
     excluded = [duckdb.execute(probe, [layout.folder.locate(file.path), n]).fetchall()[0][0] for n in range(1000, 1020)]
     assert not any(excluded[0::2]) and sum(excluded[1::2]) > 7

@@ -93,7 +93,9 @@ def _numbers(array: pa.Array) -> Index:
 def _places(counts: Index) -> Index:
     """Each item's place in its own sequence."""
     bounds = offsets_of(counts)
-    return np.arange(bounds[-1], dtype=np.int32) - np.repeat(bounds[:-1], counts)
+    places = np.arange(int(bounds[-1]), dtype=np.int32)
+    places -= np.repeat(bounds[:-1], counts)
+    return places
 
 
 def _of_sequences(values: Index, places: Index, counts: Index) -> Index:

@@ -54,11 +54,13 @@ def _rotate(values: Index, bits: int) -> Index:
 
 
 def _scramble(block: Index) -> Index:
-    return _rotate(block * 0xCC9E2D51, 15) * 0x1B873593
+    return _rotate(block * 0xCC9E2D51, 15) * np.uint32(0x1B873593)
 
 
 def _absorb(state: Index, block: Index) -> Index:
-    return _rotate(state ^ _scramble(block), 13) * 5 + 0xE6546B64
+    state = _rotate(state ^ _scramble(block), 13) * np.uint32(5)
+    state += 0xE6546B64
+    return state
 
 
 def _finish(state: Index, length: Index | int) -> Index:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from lakewright.errors import StorageError, TableError
 from lakewright.layout.align import carried_schema, carry, children, with_children
 from lakewright.layout.buffers import Leaf, leaves
-from lakewright.layout.model import DataFile, Layout
+from lakewright.layout.model import ColumnStats, DataFile, FieldPath, Layout
 from lakewright.layout.stats import chunk_stats, combine
 
 _BATCH_BYTES = 12 << 20
@@ -21,7 +21,9 @@ _LONG_VALUE = 32 << 10
 _UNMATCHED = "= unmatched "
 
 
-def read_file(layout: Layout, file: DataFile, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+def read_file(
+    layout: Layout, file: DataFile, columns: Sequence[str] | None = None, row_groups: Sequence[int] | None = None
+) -> Iterator[pa.Table]:
     """The file's rows in order, in bounded batches of carried types. Raises TableError if it is damaged."""
     wanted = carried_schema(layout.schema if columns is None else pa.schema(map(layout.schema.field, columns)))
     with open_parquet(layout, file.path) as (source, parquet):
@@ -37,25 +39,33 @@ def read_file(layout: Layout, file: DataFile, columns: Sequence[str] | None = No
             for rule in layout.partition_by
             if rule.transform == "identity" and rule.column in absent
         }
-        for number in range(footer.num_row_groups):
+        for number in range(footer.num_row_groups) if row_groups is None else row_groups:
             for rows, arrays in _read_group(source, footer, number, needed):
                 found = {field.name: _renamed(array, field) for field, array in zip(fields, arrays, strict=True)}
                 found |= {name: pa.repeat(value, rows) for name, value in constants.items()}
-                yield carry(pa.table(found or {_UNMATCHED: pa.nulls(rows)}), wanted)
+                table = pa.table(found or {_UNMATCHED: pa.nulls(rows)})
+                yield carry(table, wanted) if names else table.select([])
 
 
 def describe_file(layout: Layout, path: str, partition: Mapping[str, Any]) -> DataFile:
     """What the footer tells of a file. It has no counts of NaN, and no bounds of very long strings."""
     with open_parquet(layout, path) as (source, parquet):
-        footer = parquet.metadata
-        groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
         types = {leaf.path: leaf.field.type for leaf in leaves(layout.schema) if not leaf.repeated}
-        stats = {
-            leaf.path: combine([(group.num_rows, chunk_stats(group.column(at), types[leaf.path])) for group in groups])
-            for at, leaf in enumerate(leaves(stored_fields(layout, parquet)))
-            if leaf.path in types
-        }
-        return DataFile(path, source.size(), footer.num_rows, partition, stats)
+        groups = group_stats(layout, parquet, types)
+        stored = groups[0][1] if groups else ()
+        stats = {leaf: combine([(rows, found[leaf]) for rows, found in groups]) for leaf in stored}
+        return DataFile(path, source.size(), parquet.metadata.num_rows, partition, stats)
+
+
+def group_stats(
+    layout: Layout, parquet: pq.ParquetFile, types: Mapping[FieldPath, pa.DataType]
+) -> list[tuple[int, dict[FieldPath, ColumnStats]]]:
+    """For each row group: its count of rows, and the statistics of those of these leaves that the file has."""
+    places = {leaf.path: at for at, leaf in enumerate(leaves(stored_fields(layout, parquet))) if leaf.path in types}
+    return [
+        (group.num_rows, {path: chunk_stats(group.column(at), types[path]) for path, at in places.items()})
+        for group in map(parquet.metadata.row_group, range(parquet.num_row_groups))
+    ]
 
 
 @contextlib.contextmanager

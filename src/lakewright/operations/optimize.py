@@ -1,0 +1,178 @@
+"""Merge small files and restore the contract's order, with the rows after equal to the rows before."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from lakewright.contract import Contract
+from lakewright.contract.units import format_bytes
+from lakewright.engines.protocol import Engine, Result, Sink
+from lakewright.engines.sources import TableFile
+from lakewright.errors import AuditError, ConflictError
+from lakewright.layout.digest import digest
+from lakewright.layout.model import DataFile, Digest
+from lakewright.operations.optimize_plan import OLD_RULE, Rewrite, plan_optimize
+from lakewright.operations.report import counted, some
+from lakewright.operations.rewrite import discard
+from lakewright.tables.protocol import Change, Snapshot, Table
+from lakewright.tables.transact import commit_with_retry
+
+__all__ = ["OptimizeReport", "optimize", "plan_optimize"]
+
+STEP_BYTES = 512 << 20
+"""About how much one commit replaces, so that an interrupted run keeps its progress."""
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    partition: str
+    reason: str
+    files: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class OptimizeReport:
+    table: str
+    dry_run: bool = False
+    version: int | None = None
+    """Of the last commit, if there was one."""
+    rewritten: tuple[Rewritten, ...] = ()
+    """In a dry run, what would be."""
+    files_written: int = 0
+    bytes_written: int = 0
+    files_left: int = 0
+    """Files that another writer changed first. The next run looks at them again."""
+
+    @property
+    def needs_attention(self) -> bool:
+        return False
+
+    def lines(self) -> list[str]:
+        before = _files(sum(part.files for part in self.rewritten), sum(part.bytes for part in self.rewritten))
+        if not self.rewritten:
+            summary = "nothing rewritten" if self.files_left else "nothing to optimize"
+        elif self.dry_run:
+            summary = f"would rewrite {before}"
+        else:
+            summary = f"rewrote {before} as {_files(self.files_written, self.bytes_written)}, version {self.version}"
+        details = [f"{p.partition or 'all rows'}: {_files(p.files, p.bytes)}, {p.reason}" for p in self.rewritten]
+        left = [f"gave way to another writer on {counted(self.files_left, 'file')}"] if self.files_left else []
+        return [f"{self.table}: {summary}", *(f"  {line}" for line in [*some(details), *left])]
+
+
+def optimize(contract: Contract, table: Table, engine: Engine, dry_run: bool = False) -> OptimizeReport:
+    """Rewrite what `plan_optimize` names, in commits that change no data. A second run does nothing.
+
+    Safe to race: a step whose files another writer has replaced is dropped. Memory follows the engine's limit.
+    """
+    report = OptimizeReport(contract.name, dry_run)
+    snapshot = table.snapshot()
+    # Liquid clustering belongs to the engine that writes such tables.
+    if snapshot is None or contract.cluster_by or not (plan := plan_optimize(snapshot)):
+        return report
+    if dry_run:
+        return dataclasses.replace(report, rewritten=_described(plan))
+    # Files of an earlier rule go first, since their rows then join the partitions that the rest is planned over.
+    if old_rule := [part for part in plan if part.reason == OLD_RULE]:
+        for step in _steps(old_rule):
+            report = _rewrite(table, engine, table.prepare(), step, report)
+    snapshot = table.prepare()
+    for number, step in enumerate(_steps([part for part in plan_optimize(snapshot) if part.reason != OLD_RULE])):
+        report = _rewrite(table, engine, table.refresh(snapshot) if number else snapshot, step, report)
+    return report
+
+
+def _steps(plan: Sequence[Rewrite]) -> Iterator[list[Rewrite]]:
+    """Two rewrites of one partition never share a step, in which their rows would be sorted together."""
+    step: dict[str, Rewrite] = {}
+    size = 0
+    for part in plan:
+        if step and (part.partition in step or size + part.size > STEP_BYTES):
+            yield list(step.values())
+            step, size = {}, 0
+        step[part.partition], size = part, size + part.size
+    if step:
+        yield list(step.values())
+
+
+def _rewrite(
+    table: Table, engine: Engine, snapshot: Snapshot, step: Sequence[Rewrite], report: OptimizeReport
+) -> OptimizeReport:
+    old = [file for part in step for file in part.files]
+    gave_way = dataclasses.replace(report, files_left=report.files_left + len(old))
+    if not {file.path for file in old} <= {file.path for file in snapshot.files}:
+        return gave_way
+    new = _stage(engine, snapshot, old, report.table)
+    summary = {"files_removed": len(old), "files_added": len(new)}
+    change = Change("optimize", add=new, remove=old, summary=summary, data_change=False)
+    try:
+        version = commit_with_retry(table, snapshot, lambda _: change)
+    except ConflictError:
+        discard(snapshot.layout, [file.path for file in new])
+        return gave_way
+    return dataclasses.replace(
+        report,
+        version=version,
+        rewritten=report.rewritten + _described(step),
+        files_written=report.files_written + len(new),
+        bytes_written=report.bytes_written + sum(file.size for file in new),
+    )
+
+
+def _stage(engine: Engine, snapshot: Snapshot, old: Sequence[DataFile], name: str) -> list[DataFile]:
+    layout = dataclasses.replace(snapshot.layout, digest_files=True)
+    staged = engine.stage([_Digested(TableFile(layout, file)) for file in old], layout)
+    before = sum(staged.outcomes, Digest())
+    after = sum((file.digest or Digest() for file in staged.files), Digest())
+    if before != after:
+        discard(layout, [file.path for file in staged.files])
+        raise AuditError(
+            f"{name}: the {after.rows:,} rewritten rows differ from the {before.rows:,} that were read, so they were "
+            f"not committed. Run `lakewright verify {name}`."
+        )
+    return staged.files
+
+
+@dataclass(frozen=True)
+class _Digested:
+    """A data file whose outcome is the digest of the rows that it gave."""
+
+    source: TableFile
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    def run(self, sink: Sink) -> Digest:
+        self.source.run(tap := _Tap(sink))
+        return sum(tap.digests, Digest())
+
+
+@dataclass(frozen=True)
+class _Tap:
+    sink: Sink
+    digests: list[Digest] = field(default_factory=list)
+
+    def add(self, rows: pa.Table) -> None:
+        self.digests.append(digest(rows))
+        self.sink.add(rows)
+
+    def reset(self) -> None:
+        self.digests.clear()
+        self.sink.reset()
+
+    def run_all(self, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+        return self.sink.run_all(tasks)
+
+
+def _described(plan: Sequence[Rewrite]) -> tuple[Rewritten, ...]:
+    return tuple(Rewritten(part.partition, part.reason, len(part.files), part.size) for part in plan)
+
+
+def _files(count: int, size: int) -> str:
+    return f"{counted(count, 'file')} ({format_bytes(size)})"
