@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pyarrow as pa
 
-from lakewright.landing.vectors import Mask, matches, only, owners, text_bytes
+from lakewright.landing.vectors import Index, Mask, matches, only, owners, text_bytes
 
 _PROBE = 16
 
@@ -31,5 +31,5 @@ def within(text: pa.Array, lowest: str, highest: str) -> Mask:
     return inside
 
 
-def lengths(text: pa.Array) -> np.ndarray:
+def lengths(text: pa.Array) -> Index:
     return np.diff(text_bytes(text)[1])

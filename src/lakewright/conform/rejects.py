@@ -12,6 +12,7 @@ from lakewright.landing.vectors import concat_text, take, wrap
 REJECTS = pa.schema(
     [
         ("line", pa.int64()),
+        ("position", pa.int64()),
         ("column", pa.string()),
         ("cause", pa.string()),
         ("reason", pa.string()),
@@ -19,13 +20,13 @@ REJECTS = pa.schema(
         ("typed", pa.binary()),
     ]
 )
-"""`reason` is the value and the `cause`; `typed` is the record of a binary format, exactly."""
+"""`position` orders the file's records; `reason` is the value and the `cause`; `typed` is `Batch.typed`."""
 
 
 def tabulate(batch: Batch, problems: Sequence[Problem]) -> pa.Table:
     """One row for each broken record and each record with a problem, by line."""
     tables = [
-        _table(wrap(lines), _repeat(None, len(lines)), causes, causes, raw, None)
+        _table(wrap(lines), wrap(lines), _repeat(None, len(lines)), causes, causes, raw, None)
         for lines, raw, cause in batch.broken
         for causes in [_repeat(f"the record {cause}", len(lines))]
     ]
@@ -35,8 +36,18 @@ def tabulate(batch: Batch, problems: Sequence[Problem]) -> pa.Table:
             take(pa.concat_arrays(arrays), firsts) for arrays in zip(*map(_describe, problems), strict=True)
         )
         typed = batch.typed(records) if batch.typed else None
-        tables.append(_table(wrap(batch.lines()[records]), columns, causes, reasons, batch.raw(records), typed))
-    return pa.concat_tables(tables).sort_by("line")
+        tables.append(
+            _table(
+                wrap(batch.lines()[records]),
+                wrap(batch.positions()[records]),
+                columns,
+                causes,
+                reasons,
+                batch.raw(records),
+                typed,
+            )
+        )
+    return pa.concat_tables(tables).sort_by("position")
 
 
 def _describe(problem: Problem) -> tuple[pa.Array, pa.Array, pa.Array]:

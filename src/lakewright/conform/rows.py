@@ -71,11 +71,11 @@ class Conformer:
             arrays[column], inner = nested.convert_field(supplied.get(column, ()), rules.type, count, place, default)
             extras += inner
         deleting = self._deleting(arrays, count)
-        self._check_presence(arrays, deleting, top)
+        check_presence(arrays, deleting, notes)
         arrays = {column: _encode_if_repetitive(array) for column, array in arrays.items()}
         arrays[SOURCE_FILE] = _constant(name, count)
         if self.contract.mode == "merge":
-            arrays[SOURCE_LINE] = wrap(batch.lines().astype(np.int64))
+            arrays[SOURCE_LINE] = wrap(batch.positions().astype(np.int64))
         arrays[RESCUED] = json_objects(count, extras) if extras else _constant(None, count)
         good = np.ones(count, bool)
         for problem in notes.problems:
@@ -94,21 +94,22 @@ class Conformer:
             return np.zeros(count, bool)
         return is_true(pc.is_in(as_text(arrays[self.contract.delete_when.column]), as_text(self.delete_markers)))
 
-    def _check_presence(self, arrays: Mapping[str, pa.Array], deleting: Mask, top: Place) -> None:
-        """A record that deletes needs only its key."""
-        partitioned = {field.column for field in self.contract.partition_by if field.transform != "bucket"}
-        for name, array in arrays.items():
-            place = dataclasses.replace(top, path=name)
-            if array.null_count and name in self.contract.key:
-                place.reject(np.flatnonzero(~is_valid(array)), None, "is null or missing, and is part of the key")
-            elif array.null_count and self.contract.columns[name].required:
-                place.reject(np.flatnonzero(~is_valid(array) & ~deleting), None, "is null or missing, and is required")
-            if name in partitioned and array.type == pa.string():
-                place.reject(
-                    np.flatnonzero(is_valid(array) & (lengths(array) == 0) & ~deleting),
-                    None,
-                    'is empty, which readers take for null in a partition column. Add "" to `source.null_values`',
-                )
+
+def check_presence(arrays: Mapping[str, pa.Array], deleting: Mask, notes: Notes) -> None:
+    """Reject the nulls that a column cannot have. A record that deletes needs only its key."""
+    partitioned = {field.column for field in notes.contract.partition_by if field.transform != "bucket"}
+    for name, array in arrays.items():
+        place = Place(notes, name, notes.contract.columns[name])
+        if array.null_count and name in notes.contract.key:
+            place.reject(np.flatnonzero(~is_valid(array)), None, "is null or missing, and is part of the key")
+        elif array.null_count and notes.contract.columns[name].required:
+            place.reject(np.flatnonzero(~is_valid(array) & ~deleting), None, "is null or missing, and is required")
+        if name in partitioned and array.type == pa.string():
+            place.reject(
+                np.flatnonzero(is_valid(array) & (lengths(array) == 0) & ~deleting),
+                None,
+                'is empty, which readers take for null in a partition column. Add "" to `source.null_values`',
+            )
 
 
 def _keep(table: pa.Table, mask: Mask) -> pa.Table:

@@ -64,7 +64,8 @@ def without_nulls(text: pa.Array, place: Place) -> pa.Array:
 def means_null(text: pa.Array, place: Place) -> Mask:
     """For anything but a string: the values that are empty or a spelling of null, with or without spaces."""
     trimmed = without_nulls(pc.utf8_trim(without_nulls(text, place), _SPACES), place)
-    return ~is_valid(trimmed) | (lengths(trimmed) == 0)
+    empty: Mask = lengths(trimmed) == 0
+    return ~is_valid(trimmed) | empty
 
 
 def _null_if(text: pa.Array, spellings: tuple[str, ...]) -> pa.Array:

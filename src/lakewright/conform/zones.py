@@ -39,6 +39,6 @@ def _day_rule(zone: str, day: int) -> tuple[int, ...]:
             return int((ZoneInfo(zone).utcoffset(time.replace(fold=fold)) or timedelta()).total_seconds())
 
         first, last = offset(0), offset(86_399)
-        change = 0 if first == last else bisect.bisect(range(86_400), False, key=lambda at: offset(at) != first)  # noqa: B023
+        change = 0 if first == last else bisect.bisect(range(86_400), False, key=lambda at: offset(at) != first)
         rule += [first, last, change]
     return tuple(rule)

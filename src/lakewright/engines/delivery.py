@@ -40,10 +40,12 @@ class Reading:
     hash: str = ""
     rows: int = 0
     """Accepted, deletes included."""
+    deleted: int = 0
     rejected: int = 0
     first_reject: str = ""
     rejects: str | None = None
     deletes: str | None = None
+    blank: bool = False
     brought: set[str] = field(default_factory=set)
     missing: tuple[str, ...] = ()
     unknown: dict[str, None] = field(default_factory=dict)
@@ -114,7 +116,8 @@ class Intake:
 
 
 def _count(reading: Reading, rows: int, conformed: Conformed) -> None:
-    reading.rows += rows + (conformed.deletes.num_rows if conformed.deletes else 0)
+    deleted = conformed.deletes.num_rows if conformed.deletes else 0
+    reading.rows, reading.deleted = reading.rows + rows + deleted, reading.deleted + deleted
     reading.brought |= conformed.brought
     if len(reading.unknown) < _MOST_NAMES:
         reading.unknown |= dict.fromkeys(conformed.unknown[:_MOST_NAMES])
@@ -131,12 +134,10 @@ class NewRecords(Intake):
 
     def check(self, reading: Reading, document: Document, finished: bool) -> None:
         contract = self.conformer.contract
-        if document.blank and contract.mode == "replace":
-            raise HeldError("the file has no header and no records, and would empty the table. Have it sent again.")
+        reading.blank = document.blank
         # Any JSON record may be the first to bring a column; the other formats show theirs at once.
-        if reading.brought or reading.unknown:
-            if finished or document.context["format"] != "json":
-                self._check_columns(reading, document)
+        if (reading.brought or reading.unknown) and (finished or document.context["format"] != "json"):
+            self._check_columns(reading, document)
         allowance, records = contract.max_rejected, reading.rows + reading.rejected
         if (finished or not allowance.percent) and not allowance.allows(reading.rejected, records):
             raise HeldError(

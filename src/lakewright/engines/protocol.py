@@ -59,6 +59,9 @@ class Engine(Protocol):
     def step_bytes(self) -> int:
         """How much of a backlog goes into one commit."""
 
+    @property
+    def progress(self) -> Progress: ...
+
     def stage(
         self, sources: Sequence[Source[Outcome]], layout: Layout, judge: Judge[Outcome] | None = None
     ) -> Staged[Outcome]:
@@ -72,10 +75,16 @@ class Progress(Protocol):
 
     def advance(self, amount: int) -> None: ...
 
+    def note(self, text: str) -> None:
+        """A line for the log, such as a finished step of a backfill."""
+
 
 class Silent:
     def start(self, task: str, total: int) -> None:
         pass
 
     def advance(self, amount: int) -> None:
+        pass
+
+    def note(self, text: str) -> None:
         pass

@@ -71,14 +71,14 @@ class ArrowValues:
 
     def items(self) -> Collection:
         if pa.types.is_nested(self.array.type) and not pa.types.is_struct(self.array.type):
-            offsets, items = self._flatten()
+            offsets, items = self.flatten()
             return Collection(self._shape(), offsets, ArrowValues(items))
         rows, parsed = self._as_json()
         return self._spread_collection(rows, parsed.items())
 
     def entries(self) -> Collection:
         if pa.types.is_map(self.array.type):
-            offsets, pairs = self._flatten()
+            offsets, pairs = self.flatten()
             keys, items = pairs.flatten()
             return Collection(self._shape(), offsets, ArrowValues(items), ArrowValues(keys))
         rows, parsed = self._as_json()
@@ -103,7 +103,8 @@ class ArrowValues:
     def _shape(self) -> Shape:
         return Shape(is_valid(self.array), NO_ROWS)
 
-    def _flatten(self) -> tuple[Index, pa.Array]:
+    def flatten(self) -> tuple[Index, pa.Array]:
+        """The offsets of arrays or maps, and their items or pairs."""
         if not pa.types.is_map(self.array.type):
             counts = pc.list_value_length(self.array).fill_null(0).cast(pa.int32())
             return offsets_of(unwrap(counts, np.int32)), self.array.flatten()

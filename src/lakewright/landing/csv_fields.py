@@ -189,7 +189,9 @@ class CsvText:
             table = pacsv.read_csv(
                 pa.BufferReader(text),
                 pacsv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
-                pacsv.ParseOptions(delimiter=self.dialect.delimiter, quote_char=self.dialect.quote or False, newlines_in_values=True),
+                pacsv.ParseOptions(
+                    delimiter=self.dialect.delimiter, quote_char=self.dialect.quote or False, newlines_in_values=True
+                ),
                 pacsv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],

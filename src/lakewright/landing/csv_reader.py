@@ -74,10 +74,9 @@ def _blocks(text: Iterator[bytes], dialect: Dialect, line: int, footer: int) -> 
 def _refuse_runaway_quote(block: CsvText, last: bool) -> None:
     """A quote that is not closed swallows the records after it, and nobody can say where it should have ended."""
     openings = block.toggles[np.searchsorted(block.toggles, block.strays) - 1]
-    spanning = (
-        openings[lines_at(block.text, openings, 0) < lines_at(block.text, block.strays, 0)] if len(openings) else []
-    )
-    runaways = [*spanning[:1], *(block.toggles[-1:] if last and len(block.toggles) % 2 else [])]
+    runaways = list(block.toggles[-1:] if last and len(block.toggles) % 2 else [])
+    if len(openings):
+        runaways = [*openings[lines_at(block.text, openings, 0) < lines_at(block.text, block.strays, 0)][:1], *runaways]
     if runaways:
         raise HeldError(
             f"line {block.line_of(runaways[0])}: a quote opens here and is not closed. If the file was cut short, have "

@@ -34,7 +34,7 @@ def discover(landing: Folder, source: Source) -> Listing:
     """The files that match `source.path`, in no order."""
     glob = source.path.removeprefix("./")
     folder = re.split(r"[*?\[{]", glob)[0].rpartition("/")[0]
-    pattern, found = _glob_regex(glob), landing.list(folder)
+    pattern, found = glob_regex(glob), landing.list(folder)
     paths = {file.path for file in found} if source.ready_marker else set()
     markers = _marker_regex(source.ready_marker) if source.ready_marker else None
     listing = Listing([], [])
@@ -57,7 +57,7 @@ def _is_unfinished(path: str) -> bool:
     return any(f"{suffix}/" in path for suffix in _UNFINISHED) or "/~$" in path
 
 
-def _glob_regex(glob: str) -> re.Pattern[str]:
+def glob_regex(glob: str) -> re.Pattern[str]:
     """Folders and names match in their own case, and the extension in any."""
 
     def translate(part: re.Match[str]) -> str:

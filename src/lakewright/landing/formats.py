@@ -80,5 +80,6 @@ def reread(rejects: pa.Table, context: dict[str, Any], columns: Mapping[str, Col
     return dataclasses.replace(
         batch,
         lines=lambda: lines[owners(firsts, batch.lines())],
+        numbers=lambda: rejects["position"].to_numpy()[owners(firsts, batch.lines())],
         broken=[broken._replace(lines=np.take(lines, owners(firsts, broken.lines))) for broken in batch.broken],
     )

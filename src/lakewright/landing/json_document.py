@@ -24,6 +24,7 @@ class Piece(NamedTuple):
     line: int
     listed: bool
     """Whether commas stand between its records."""
+    records: int
 
 
 class _Scan(NamedTuple):
@@ -43,16 +44,16 @@ def split_document(text: Iterator[bytes], records: str | None) -> Iterator[Piece
 def _gather(pieces: Iterator[Piece]) -> Iterator[Piece]:
     """Join short arrays, such as the pages of an API, keeping each record on its line."""
     parts: list[bytes] = []
-    first = line = size = 0
+    first = line = size = count = 0
     for piece in pieces:
         parts += [b"," + b"\n" * (piece.line - line), piece.text] if parts else [piece.text]
-        first, size = first or piece.line, size + len(piece.text)
+        first, size, count = first or piece.line, size + len(piece.text), count + piece.records
         line = piece.line + count_lines(piece.text)
         if size >= limits.BLOCK_BYTES // 2:
-            yield Piece(b"".join(parts), first, listed=True)
-            parts, first, size = [], 0, 0
+            yield Piece(b"".join(parts), first, listed=True, records=count)
+            parts, first, size, count = [], 0, 0, 0
     if parts:
-        yield Piece(b"".join(parts), first, listed=True)
+        yield Piece(b"".join(parts), first, listed=True, records=count)
 
 
 class _Cursor:
@@ -114,7 +115,7 @@ class _Cursor:
             for scan, _ in self.scans(limits.BLOCK_BYTES, _ENVELOPE_HINT):
                 if len(ends := scan.positions[scan.depths <= 0]):
                     line = self.line
-                    yield Piece(self.advance(int(ends[-1]) + 1), line, listed=False)
+                    yield Piece(self.advance(int(ends[-1]) + 1), line, listed=False, records=len(ends))
                     break
             else:
                 self.advance(len(self.buffer))
@@ -179,8 +180,9 @@ class _Cursor:
         while self.peek() != closer:
             for scan, long in self.scans(window, _ENVELOPE_HINT):
                 ends = scan.positions[scan.depths < 0][:1]
+                commas = scan.positions[(scan.depths == 0) & (scan.kinds == COMMA)]
                 if not len(ends) and long:
-                    ends = scan.positions[(scan.depths == 0) & (scan.kinds == COMMA)][-1:]
+                    ends = commas[-1:]
                 if len(ends):
                     break
             else:
@@ -189,7 +191,9 @@ class _Cursor:
             line, window = self.line, limits.BLOCK_BYTES
             if not ends[0]:
                 raise self.broken("a value")
-            yield Piece(self.advance(int(ends[0])), line, listed=True)
+            yield Piece(
+                self.advance(int(ends[0])), line, listed=True, records=1 + int(np.searchsorted(commas, ends[0]))
+            )
             if self.expect(b",", closer) == closer:
                 return
         self.advance(1)

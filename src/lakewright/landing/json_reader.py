@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import re
@@ -31,7 +32,7 @@ def read_json(text: Iterator[bytes], source: Source) -> Document:
     if source.records is None and _is_line_by_line(head):
         blocks = (functools.partial(parse_lines, *block) for block in _line_blocks(text))
     else:
-        blocks = (functools.partial(_parse_piece, piece) for piece in split_document(text, source.records))
+        blocks = _piece_blocks(split_document(text, source.records))
     return Document(blocks, {"format": "json"})
 
 
@@ -45,14 +46,14 @@ def _is_line_by_line(head: bytes) -> bool:
     whole = [number for number, line in enumerate(lines, 1) if _WHOLE_OBJECT.fullmatch(line)]
     if len(head) > _SAMPLE_BYTES and whole:
         lines = lines[: whole[-1]]
-    if len(whole) in (0, len(lines)):
-        return bool(whole)
-    # Some lines are objects and some are not: either those are broken, or records span lines.
+    if not whole:
+        return False
     try:
-        count_values(b"\n".join(lines))
+        values = count_values(b"\n".join(lines))
     except msgspec.DecodeError:
         return True
-    return not any(line.lstrip().startswith(b"{") and not line.rstrip().endswith(b"}") for line in lines)
+    spanning = any(line.lstrip().startswith(b"{") and not line.rstrip().endswith(b"}") for line in lines)
+    return not spanning and (values == len(lines) or (len(whole) > 1 and values < 2 * len(lines)))
 
 
 def _line_blocks(text: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:
@@ -97,7 +98,14 @@ def _blank(block: bytes, starts: Index, ends: Index) -> bytes:
     return data.tobytes()
 
 
-def _parse_piece(piece: Piece) -> Batch:
+def _piece_blocks(pieces: Iterator[Piece]) -> Iterator[Callable[[], Batch]]:
+    number = 1
+    for piece in pieces:
+        yield functools.partial(_parse_piece, piece, number)
+        number += piece.records
+
+
+def _parse_piece(piece: Piece, number: int) -> Batch:
     try:
         count_values(b"[%b]" % piece.text if piece.listed else piece.text)
     except msgspec.DecodeError as error:
@@ -106,7 +114,8 @@ def _parse_piece(piece: Piece) -> Batch:
         raise HeldError(f"line {line}: the JSON is broken ({cause}). Have the file sent again.") from None
     tape = Tape(piece.text)
     tokens = tape.children(np.zeros(1, np.int64))[1] if piece.listed else tape.roots()
-    return _batch(JsonValues(tape, tokens), piece.text, piece.line, [])
+    batch = _batch(JsonValues(tape, tokens), piece.text, piece.line, [])
+    return dataclasses.replace(batch, numbers=lambda: np.arange(number, number + len(tokens)))
 
 
 def _batch(records: JsonValues, block: bytes, first_line: int, broken: list[Broken]) -> Batch:

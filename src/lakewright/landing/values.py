@@ -79,7 +79,13 @@ class Batch:
     raw: Callable[[Index], pa.Array]
     broken: list[Broken] = field(default_factory=list)
     typed: Callable[[Index], pa.Array] | None = None
-    """For a binary format: the records in a form that `replay` reads exactly."""
+    """For a binary format: the records in a form that `replay` reads exactly. The first cell holds them all."""
+    numbers: Callable[[], Index] | None = None
+    """Where records may share a line, as in a JSON array: the number of each in its file."""
+
+    def positions(self) -> Index:
+        """What orders the records of a file."""
+        return (self.numbers or self.lines)()
 
 
 @dataclass(frozen=True)

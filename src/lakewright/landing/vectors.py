@@ -1,5 +1,6 @@
 """Moving between numpy and Arrow without a copy, and cutting many strings out of one buffer at once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ def take(array: pa.Array, rows: Index) -> pa.Array:
     return array.take(wrap(rows))
 
 
-def scatter(length: int, parts: list[tuple[Index | None, pa.Array]]) -> pa.Array:
+def scatter(length: int, parts: Sequence[tuple[Index | None, pa.Array]]) -> pa.Array:
     """Put each part's values at its rows, which ascend (None is every row). Later parts win, and the other rows are null."""
     if len(parts) == 1 and len(parts[0][1]) == length:
         return parts[0][1]

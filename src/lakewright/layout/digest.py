@@ -23,7 +23,7 @@ _STEP = 0x9E3779B97F4A7C15
 
 
 def digest(table: pa.Table) -> Digest:
-    return Digest(table.num_rows, int(_row_hashes(table).sum()))
+    return Digest(table.num_rows, int(row_hashes(table).sum()))
 
 
 def digest_by_source(table: pa.Table) -> dict[str | None, Digest]:
@@ -32,14 +32,14 @@ def digest_by_source(table: pa.Table) -> dict[str | None, Digest]:
         return {}
     names, codes = group_rows([PartitionField(SOURCE_FILE)], table)
     sums = np.zeros(len(names), np.uint64)
-    np.add.at(sums, codes, _row_hashes(table))
+    np.add.at(sums, codes, row_hashes(table))
     digests: dict[str | None, Digest] = {}
     for (name,), rows, value in zip(names, np.bincount(codes).tolist(), sums.tolist(), strict=True):
         digests[name] = digests.get(name, Digest()) + Digest(rows, value)
     return digests
 
 
-def _row_hashes(table: pa.Table) -> Index:
+def row_hashes(table: pa.Table) -> Index:
     names = table.column_names
     batches = table.to_batches(_ROWS_IN_CACHE)
     return np.concatenate([np.zeros(0, np.uint64), *(_of_fields(names, b.columns, b.num_rows) for b in batches)])

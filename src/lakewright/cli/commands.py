@@ -1,0 +1,108 @@
+"""One function for each command: from its options to calls of the Python API, and to an exit status."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from lakewright.cli.output import ATTENTION, Output, status_of
+from lakewright.cli.process import warm_up
+from lakewright.errors import LakewrightError, UsageError
+from lakewright.project import Project
+
+if TYPE_CHECKING:
+    from lakewright.operations.report import Report
+
+
+def open_project(options: Namespace, output: Output) -> Project:
+    given = vars(options)
+    return Project(
+        given.get("project", "."), engine=given.get("engine"), memory_limit=given.get("memory_limit"), progress=output
+    )
+
+
+def each_table(
+    options: Namespace, output: Output, work: Callable[[Project, str], Report | None], lift: Sequence[str] = ()
+) -> int:
+    """One bad table never stops the others. `lift` names lists that `--json` also gives for all tables together."""
+    project, statuses = open_project(options, output), [0]
+    if not (names := list(dict.fromkeys(options.tables)) or project.tables):
+        raise UsageError("assets/ has no contract. Write NAME.yaml there, or draft one with `lakewright infer FILE`.")
+    for name in names:
+        try:
+            warm_up(project.contract(name))
+            with output.working(name):
+                report = work(project, name)
+        except LakewrightError as error:
+            output.error(error, name)
+            statuses.append(status_of(error))
+        else:
+            if report is not None:
+                output.report(report, lift)
+                statuses.append(ATTENTION if report.needs_attention else 0)
+    return max(statuses, key=(0, ATTENTION, 1, 2).index)
+
+
+def ingest(options: Namespace, output: Output) -> int:
+    def work(project: Project, name: str) -> Report | None:
+        source = project.contract(name).source
+        windowed = options.start or options.end
+        if not options.tables and len(project.tables) > 1 and (source is None or (windowed and not source.window)):
+            return None
+        return project.ingest(
+            name, start=options.start, end=options.end, reload=options.reload, dry_run=options.dry_run
+        )
+
+    return each_table(options, output, work)
+
+
+def rejects(options: Namespace, output: Output) -> int:
+    limit = options.limit if options.limit is not None or output.as_json else 20
+    return each_table(options, output, lambda project, name: project.rejects(name, limit=limit), lift=["rejects"])
+
+
+def replay(options: Namespace, output: Output) -> int:
+    return each_table(options, output, Project.replay)
+
+
+def dismiss(options: Namespace, output: Output) -> int:
+    return each_table(
+        options, output, lambda project, name: project.dismiss(name, options.paths, rejects=options.rejects)
+    )
+
+
+def adopt(options: Namespace, output: Output) -> int:
+    return each_table(options, output, Project.adopt)
+
+
+def status(options: Namespace, output: Output) -> int:
+    return each_table(options, output, Project.status)
+
+
+def history(options: Namespace, output: Output) -> int:
+    return each_table(options, output, Project.history)
+
+
+def verify(options: Namespace, output: Output) -> int:
+    return each_table(options, output, lambda project, name: project.verify(name, deep=options.deep))
+
+
+def optimize(options: Namespace, output: Output) -> int:
+    return each_table(options, output, lambda project, name: project.optimize(name, dry_run=options.dry_run))
+
+
+def vacuum(options: Namespace, output: Output) -> int:
+    return each_table(
+        options,
+        output,
+        lambda project, name: project.vacuum(name, retention=options.retention, dry_run=options.dry_run),
+    )
+
+
+def migrate(options: Namespace, output: Output) -> int:
+    return each_table(options, output, lambda project, name: project.migrate(name, dry_run=options.dry_run))
+
+
+def rollback(options: Namespace, output: Output) -> int:
+    return each_table(options, output, lambda project, name: project.rollback(name, options.version))

@@ -1,0 +1,112 @@
+"""Checks that need more than one file: duplicates, and columns that look renamed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import xxhash
+
+from lakewright.conform.constants import path_texts
+from lakewright.contract import Contract
+from lakewright.engines.delivery import Reading
+from lakewright.landing.discovery import window_of
+from lakewright.operations.survey import Job
+from lakewright.tables.ledger import Ledger
+
+MET, DELIVERED = "undeclared_fields", "delivered_columns"
+_MOST_REMEMBERED = 10_000
+
+
+@dataclass
+class Verdicts:
+    """By the job's name."""
+
+    held: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def identity(contract: Contract, path: str, content_hash: str) -> str:
+    """The same figures for another day, or from another folder's store, are no duplicate."""
+    window = contract.source and contract.source.window
+    context = sorted(path_texts(contract, path).items()), window and window_of(path, window)[0].isoformat()
+    return xxhash.xxh3_128_hexdigest(json.dumps([content_hash, context]).encode())
+
+
+def admit(contract: Contract, ledger: Ledger | None, read: Sequence[tuple[Job, Reading]]) -> Verdicts:
+    verdicts = Verdicts()
+    facts = ledger.facts if ledger else {}
+    met, delivered = set(facts.get(MET, ())), set(facts.get(DELIVERED, ()))
+    for job, reading in read:
+        reason = (
+            reading.held or _looks_renamed(contract, reading, met, delivered) or _would_empty(contract, job, reading)
+        )
+        if reason:
+            verdicts.held[job.name] = reason
+        else:
+            met.update(reading.unknown)
+            delivered |= reading.brought
+    if contract.mode == "append" and contract.on_duplicate != "load":
+        _find_duplicates(contract, ledger, [each for each in read if each[0].name not in verdicts.held], verdicts)
+    return verdicts
+
+
+def remember_columns(facts: Mapping[str, Any], readings: Sequence[Reading]) -> dict[str, Any]:
+    met = dict.fromkeys([*facts.get(MET, ()), *(name for reading in readings for name in reading.unknown)])
+    delivered = set(facts.get(DELIVERED, ())).union(*(reading.brought for reading in readings))
+    return {MET: list(met)[:_MOST_REMEMBERED], DELIVERED: sorted(delivered)}
+
+
+def _looks_renamed(contract: Contract, reading: Reading, met: set[str], delivered: set[str]) -> str | None:
+    def is_expected(name: str) -> bool:
+        default = contract.columns[name].default if name in contract.columns else None
+        return default is None or (default.text is not None and name in delivered)
+
+    missing = list(filter(is_expected, reading.missing))
+    flattened = any(name not in contract.columns for name in missing)
+    strangers = [
+        name
+        for name in reading.unknown
+        if name not in met and name not in delivered and (flattened or name.partition(".")[0] not in contract.columns)
+    ]
+    if not (missing and strangers):
+        return None
+    return (
+        f"the file lacks {', '.join(missing[:10])} and has the new {', '.join(strangers[:10])}, which looks like a "
+        f"rename. If it is one, add the new name to the column's `aliases`; if not, give `{missing[0]}` "
+        "`default: null`, or declare the new column."
+    )
+
+
+def _would_empty(contract: Contract, job: Job, reading: Reading) -> str | None:
+    if (job.replaces and job.replaces.rows) or contract.mode == "replace":
+        if reading.rejected and not reading.rows:
+            return f"every record is a reject, so the earlier rows stay. The first is {reading.first_reject}."
+        if reading.blank:
+            return "the file has no header and no records, so the earlier rows stay. Have it sent again."
+    return None
+
+
+def _find_duplicates(
+    contract: Contract, ledger: Ledger | None, read: Sequence[tuple[Job, Reading]], verdicts: Verdicts
+) -> None:
+    identities = {job.name: identity(contract, job.file.path, reading.hash) for job, reading in read if reading.rows}
+    # The bytes of a file that is being replaced are about to leave the table, as when a log is rotated.
+    replaced = {job.name for job, _ in read if job.replaces}
+    loaded = ledger.find("identity", list(identities.values())) if ledger and identities else []
+    firsts = {entry.identity: entry.name for entry in loaded if entry.state == "loaded" and entry.name not in replaced}
+    for job, _ in sorted(read, key=lambda each: not each[0].earlier):
+        if job.name not in identities:
+            continue
+        first = firsts.setdefault(identities[job.name], job.name)
+        if first == job.name or any(entry.state != "skipped" for entry in job.earlier):
+            continue
+        if contract.on_duplicate == "skip":
+            verdicts.skipped[job.name] = f"has the same bytes as {first}"
+        else:
+            verdicts.held[job.name] = (
+                f"the file has the same bytes as {first}. If it was sent twice, run `lakewright dismiss` on it or set "
+                "`on_duplicate: skip`; if its rows belong in the table again, set `on_duplicate: load`."
+            )

@@ -1,0 +1,167 @@
+"""Load the landing files that a table has not seen."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from lakewright.conform.rows import Conformer
+from lakewright.contract import Contract
+from lakewright.engines.protocol import Engine
+from lakewright.errors import TableError
+from lakewright.landing.discovery import Listing
+from lakewright.layout.model import Layout
+from lakewright.operations.held import fingerprint, note_held
+from lakewright.operations.load_step import Loader, Step
+from lakewright.operations.loads import LoadReport
+from lakewright.operations.merge import RULE, check_rule
+from lakewright.operations.publish import restarting
+from lakewright.operations.survey import FileNote, Selection, in_order, select, source_of, survey, unsettled
+from lakewright.storage import Folder, StoredFile
+from lakewright.tables.ledger import Entry, Ledger
+from lakewright.tables.protocol import Snapshot, Table
+
+STEP_FILES = 10_000
+_RELOAD = "unfinished_reload"
+
+
+@dataclass(frozen=True)
+class Request:
+    selection: Selection = Selection()  # noqa: RUF009 - frozen
+    reload: bool = False
+    dry_run: bool = False
+
+    @property
+    def is_full_reload(self) -> bool:
+        return self.reload and not self.selection
+
+
+def ingest(contract: Contract, table: Table, landing: Folder, engine: Engine, request: Request) -> LoadReport:
+    """Safe to repeat and to race: each file is loaded once. A large backlog commits in steps of whole files."""
+    loader = Loader(contract, table, landing, engine, Conformer(contract), request.dry_run)
+    listing = select(contract, landing, request.selection)
+    waiting = tuple(FileNote(file.path, reason) for file, reason in sorted(listing.waiting))
+    report = LoadReport(contract.name, dry_run=request.dry_run, waiting=waiting)
+    with _Run(loader, request) as run:
+        if contract.mode == "replace" or (request.is_full_reload and run.is_merged):
+            tried = listing.ready
+            report += run.load(lambda: _whole_table(run, listing))
+        else:
+            tried = in_order(listing.ready) if request.reload else unsettled(listing.ready, run.ledger)
+            steps = list(_steps(tried, engine.step_bytes))
+            for number, files in enumerate(steps, 1):
+                report += run.load(functools.partial(run.step, files, last=number == len(steps)))
+                if len(steps) > 1:
+                    engine.progress.note(f"{contract.name}: step {number} of {len(steps)} done, up to {files[-1].path}")
+        if not request.dry_run:
+            note_held(contract, run.layout.folder, tried, report.held)
+    if not listing.ready and not waiting and not (run.ledger and run.ledger.entries.num_rows):
+        report += LoadReport(contract.name, notes=(f"No file in {landing.url} matches {source_of(contract).path}.",))
+    return report
+
+
+class _Run(contextlib.ExitStack):
+    """One call of `ingest`, and the version of the table that it works against."""
+
+    def __init__(self, loader: Loader, request: Request) -> None:
+        super().__init__()
+        self.loader, self.request = loader, request
+        self.started = datetime.now(UTC)
+        self.stale = False
+        self.snapshot, self.layout = self._open()
+        # The same reload as one that was interrupted goes on where that one stopped.
+        self.purpose = [fingerprint(loader.contract), str(request.selection)] if request.reload else None
+        unfinished = self.ledger.facts.get(_RELOAD) if self.ledger else None
+        if unfinished and unfinished["purpose"] == self.purpose:
+            self.started = datetime.fromisoformat(unfinished["started"])
+
+    @property
+    def ledger(self) -> Ledger | None:
+        return self.snapshot.ledger if self.snapshot else None
+
+    @property
+    def is_merged(self) -> bool:
+        return self.loader.contract.mode == "merge" or bool(self.ledger and self.ledger.facts.get(RULE))
+
+    def _open(self) -> tuple[Snapshot | None, Layout]:
+        table = self.loader.table
+        if self.request.dry_run:
+            scratch = Folder(self.enter_context(tempfile.TemporaryDirectory(prefix="lakewright-")))
+            snapshot, layout = table.snapshot(), dataclasses.replace(table.draft_layout(), folder=scratch)
+        else:
+            snapshot = table.prepare(accept_foreign=self.request.is_full_reload)
+            layout = snapshot.layout
+        if snapshot and not self.request.is_full_reload:
+            check_rule(self.loader.contract, snapshot)
+        return snapshot, layout
+
+    def step(self, files: Sequence[StoredFile], last: bool) -> Step:
+        reload_before = self.started if self.request.reload else None
+        found = survey(self.loader.contract, self.loader.landing, files, self.ledger, reload_before)
+        progress = None if last else {"purpose": self.purpose, "started": self.started.isoformat()}
+        return Step(found, facts={_RELOAD: progress} if self.request.reload else {})
+
+    def load(self, plan: Callable[[], Step | LoadReport]) -> LoadReport:
+        """Plan a step against the table as it is now and load it, starting over if another run gets in between."""
+
+        def attempt() -> LoadReport:
+            if self.stale:
+                self.snapshot, self.layout = self._open()
+            self.stale = not self.request.dry_run
+            step = plan()
+            return self.loader.load(step, self.snapshot, self.layout) if isinstance(step, Step) else step
+
+        return restarting(attempt)
+
+
+def _steps(files: Sequence[StoredFile], step_bytes: int) -> Iterator[list[StoredFile]]:
+    step: list[StoredFile] = []
+    size = 0
+    for file in files:
+        if step and (size + file.size > step_bytes or len(step) == STEP_FILES):
+            yield step
+            step, size = [], 0
+        step.append(file)
+        size += file.size
+    if step:
+        yield step
+
+
+def current_files(contract: Contract, listing: Listing, ledger: Ledger | None) -> list[StoredFile]:
+    """In replace mode: the files that the table should consist of, ready or not."""
+    dismissed = {(e.path, e.size, e.mtime_ns) for e in (ledger.find("state", ["dismissed"]) if ledger else ())}
+    files = in_order([*listing.ready, *(file for file, _ in listing.waiting)])
+    loaded = {entry.path for entry in (ledger.find("state", ["loaded"]) if ledger else ())}
+    files = [file for file in files if file not in dismissed or file.path in loaded]
+    return files[-1:] if source_of(contract).latest else files
+
+
+def _whole_table(run: _Run, listing: Listing) -> Step | LoadReport:
+    """The step that makes the table exactly its landing files: replace mode, or the rebuild of a merge table."""
+    contract = run.loader.contract
+    loaded = run.ledger.find("state", ["loaded"]) if run.ledger else []
+    if contract.mode != "replace":
+        step = run.step(in_order(listing.ready), last=True)
+        _check_all_there(loaded, step, run.started)
+        return dataclasses.replace(step, whole=True)
+    files = current_files(contract, listing, run.ledger)
+    if not files or not set(files) <= set(listing.ready):
+        cause = "A file is not ready" if files else "No file matches"
+        return LoadReport(contract.name, notes=(f"{cause}, so the table stays as it is.",))
+    paths = {file.path for file in files}
+    gone = [entry for entry in loaded if entry.path not in paths]
+    return dataclasses.replace(run.step(files, last=True), whole=True, dropping=gone)
+
+
+def _check_all_there(loaded: Sequence[Entry], step: Step, started: datetime) -> None:
+    found = {job.name for job in step.survey.jobs if job.replaces} | {note.path for note in step.survey.held}
+    if lost := [entry.name for entry in loaded if entry.name not in found and entry.loaded_at < started]:
+        raise TableError(
+            f"A full reload rebuilds a merge table, and {len(lost):,} of its deliveries are no longer in the landing "
+            f"folder, such as {lost[0]}. Put them back first. Nothing was changed."
+        )

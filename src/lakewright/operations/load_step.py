@@ -1,0 +1,166 @@
+"""Load some landing files in one commit."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from lakewright.conform.rows import Conformer
+from lakewright.contract import Contract
+from lakewright.engines.delivery import Delivery, Reading
+from lakewright.engines.protocol import Engine
+from lakewright.layout.model import Layout
+from lakewright.operations.admission import Verdicts, admit, identity
+from lakewright.operations.loads import Loaded, LoadReport
+from lakewright.operations.merge import find_setbacks
+from lakewright.operations.publish import Bookkeeping, Published, Staging, publish
+from lakewright.operations.survey import FileNote, Job, Survey, entries_by_path
+from lakewright.storage import Folder
+from lakewright.tables.ledger import Entry
+from lakewright.tables.protocol import Snapshot, Table
+
+_WORTH_RECORDING = 256 << 20
+"""Files that were only touched get a commit of their own once hashing them on every run costs this many bytes."""
+_COST_PER_FILE = 256 << 10
+
+
+@dataclass(frozen=True)
+class Step:
+    survey: Survey
+    whole: bool = False
+    """All or nothing: the files are the table's whole content, so one that is held stops the rest."""
+    dropping: Sequence[Entry] = ()
+    """Deliveries that leave the table and the ledger."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Loader:
+    contract: Contract
+    table: Table
+    landing: Folder
+    engine: Engine
+    conformer: Conformer
+    dry_run: bool
+
+    def load(self, step: Step, snapshot: Snapshot | None, layout: Layout) -> LoadReport:
+        """Raises ConflictError if another run came first with the same files."""
+        jobs, loaded_at = step.survey.jobs, datetime.now(UTC)
+        verdicts, staging = self._stage(step, snapshot, layout, loaded_at)
+        with staging:
+            hashes = {name: reading.hash for name, reading in staging.readings.items()}
+            staging.forget(verdicts.held | verdicts.skipped)
+            if not (step.whole and verdicts.held):
+                verdicts.held |= self._screen(step, staging, snapshot)
+            held = (*step.survey.held, *_notes(jobs, verdicts.held))
+            if step.whole and held:
+                return LoadReport(
+                    self.contract.name, held=held, notes=("The table stays as it is until none is held.",)
+                )
+            taken = [job for job in jobs if job.name not in verdicts.held]
+            entries = [self._entry(job, hashes[job.name], staging.readings.get(job.name), loaded_at) for job in taken]
+            loaded = tuple(
+                Loaded.of(job.name, staging.readings[job.name], bool(job.replaces))
+                for job in taken
+                if job.name in staging.readings
+            )
+            published = Published()
+            if snapshot and not self.dry_run and (entries or step.dropping or _worth_recording(step, snapshot)):
+                published = publish(
+                    self.table, snapshot, staging, self._books(step, snapshot, taken, entries, loaded_at)
+                )
+        report = LoadReport.of(self.contract.name, published, loaded)
+        return dataclasses.replace(report, held=held, skipped=_notes(jobs, verdicts.skipped))
+
+    def _stage(self, step: Step, snapshot: Snapshot | None, layout: Layout, at: datetime) -> tuple[Verdicts, Staging]:
+        jobs, verdicts = step.survey.jobs, Verdicts()
+        if not jobs:
+            return verdicts, Staging(self.contract, self.engine, layout, [], {})
+
+        def judge(readings: list[Reading]) -> list[int]:
+            nonlocal verdicts
+            verdicts = admit(
+                self.contract, snapshot.ledger if snapshot else None, list(zip(jobs, readings, strict=True))
+            )
+            refused = verdicts.held | verdicts.skipped
+            return [number for number, job in enumerate(jobs) if job.name in refused or (step.whole and verdicts.held)]
+
+        sources = [
+            Delivery(self.conformer, layout, job.name, job.file.path, at, self.landing, job.file) for job in jobs
+        ]
+        staged = self.engine.stage(sources, layout, judge)
+        readings = {job.name: reading for job, reading in zip(jobs, staged.outcomes, strict=True)}
+        return verdicts, Staging(self.contract, self.engine, layout, staged.files, readings)
+
+    def _screen(self, step: Step, staging: Staging, snapshot: Snapshot | None) -> dict[str, str]:
+        """Hold the deliveries that only their staged rows show to be unfit."""
+        held = staging.screen()
+        changed = [job.name for job in step.survey.jobs if job.replaces and job.name in staging.readings]
+        if self.contract.mode == "merge" and snapshot and changed and not step.whole:
+            staged, memory = (staging.files, staging.deletes), self.engine.memory_limit
+            staging.withdraw(
+                setbacks := find_setbacks(self.contract, snapshot, staging.layout, staged, changed, memory)
+            )
+            held |= setbacks
+        return held
+
+    def _entry(self, job: Job, content_hash: str, reading: Reading | None, loaded_at: datetime) -> Entry:
+        """Without a reading, the file is a duplicate that is skipped."""
+        path, size, mtime_ns = job.file
+        counts = reading or Reading()
+        return Entry(
+            name=job.name,
+            path=path,
+            delivery=job.delivery,
+            state="loaded" if reading else "skipped",
+            size=size,
+            mtime_ns=mtime_ns,
+            hash=content_hash,
+            identity=identity(self.contract, path, content_hash),
+            records=counts.rows + counts.rejected,
+            rows=counts.rows,
+            rejected=counts.rejected,
+            rejects=counts.rejects,
+            loaded_at=loaded_at,
+        )
+
+    def _books(
+        self, step: Step, snapshot: Snapshot, jobs: list[Job], entries: list[Entry], at: datetime
+    ) -> Bookkeeping:
+        paths = [each.path for each in (*entries, *step.survey.touched)]
+        identities = [entry.identity for entry in entries]
+
+        def premise(of: Snapshot) -> object:
+            if step.whole:
+                return of.ledger.entries.sort_by("name")
+            return entries_by_path(of.ledger, paths), {entry.name for entry in of.ledger.find("identity", identities)}
+
+        leaving = [job.name for job in jobs if job.replaces] + [entry.name for entry in step.dropping]
+        superseded = [entry.name for job in jobs for entry in job.earlier if entry.delivery > job.delivery]
+        return Bookkeeping(
+            "ingest",
+            at,
+            record=[*entries, *step.survey.touched],
+            still_right=lambda current: premise(current) == premise(snapshot),
+            leaving=[*leaving, None] if self.contract.mode == "replace" else leaving,
+            forget=[*superseded, *(entry.name for entry in step.dropping)],
+            facts=step.facts,
+            summary={
+                "files": len(entries),
+                "rows": sum(entry.rows for entry in entries),
+                "rejected": sum(entry.rejected for entry in entries),
+            },
+        )
+
+
+def _notes(jobs: Sequence[Job], reasons: Mapping[str, str]) -> tuple[FileNote, ...]:
+    return tuple(FileNote(job.file.path, reasons[job.name]) for job in jobs if job.name in reasons)
+
+
+def _worth_recording(step: Step, snapshot: Snapshot) -> bool:
+    """Whether a step that loaded nothing should commit all the same."""
+    ends_something = any(value is None and snapshot.ledger.facts.get(name) for name, value in step.facts.items())
+    return ends_something or sum(entry.size + _COST_PER_FILE for entry in step.survey.touched) > _WORTH_RECORDING

@@ -1,0 +1,211 @@
+"""Apply a contract change that `ingest` will not apply alone, in one commit and without losing a value."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from lakewright.conform.constants import declared_defaults, file_columns
+from lakewright.conform.spelling import Spelling
+from lakewright.conform.stored import Migration
+from lakewright.contract import RESCUED, SOURCE_FILE, Contract
+from lakewright.contract.changes import SchemaChange
+from lakewright.contract.units import format_bytes
+from lakewright.engines.protocol import Engine, Sink
+from lakewright.engines.sources import TableFile
+from lakewright.errors import AuditError, ConflictError, HeldError
+from lakewright.layout.model import ColumnStats, DataFile, Layout
+from lakewright.layout.names import batch_of, order_mark
+from lakewright.layout.read import read_file
+from lakewright.operations.admission import DELIVERED, MET
+from lakewright.operations.lineage import ALWAYS, as_facts, lineages
+from lakewright.operations.merge import RULE, check_rule, rule_of
+from lakewright.operations.publish import restarting
+from lakewright.operations.report import counted
+from lakewright.operations.rewrite import discard
+from lakewright.tables.protocol import Change, Snapshot, Table
+
+_EXAMPLES = 5
+# Stored text no longer says which delimiter it had, so `1.234` is as doubtful as between semicolons.
+_STRICTEST_DELIMITER = ";"
+
+
+@dataclass(frozen=True)
+class MigrateReport:
+    table: str
+    dry_run: bool = False
+    version: int | None = None
+    steps: tuple[str, ...] = ()
+    files_rewritten: int = 0
+    bytes_rewritten: int = 0
+
+    needs_attention = False
+
+    def lines(self) -> list[str]:
+        if not self.steps:
+            return [f"{self.table}: nothing to migrate"]
+        size = f"{counted(self.files_rewritten, 'data file')} ({format_bytes(self.bytes_rewritten)})"
+        summary = f"would rewrite {size} to" if self.dry_run else f"rewrote {size} in version {self.version}, to"
+        return [f"{self.table}: {summary}", *(f"  {step}" for step in self.steps)]
+
+
+@dataclass
+class _Trial:
+    """What a migration would do to one data file."""
+
+    changed: bool = False
+    faults: int = 0
+    examples: list[str] = field(default_factory=list)
+    spelling: Spelling = field(default_factory=lambda: Spelling(_STRICTEST_DELIMITER))
+
+
+@dataclass(frozen=True)
+class _TrialRun:
+    """A source that gives no rows, and reads only the columns in question."""
+
+    layout: Layout
+    file: DataFile
+    migration: Migration
+    columns: Sequence[str]
+
+    @property
+    def size(self) -> int:
+        return self.file.size
+
+    def run(self, sink: Sink) -> _Trial:
+        trial = _Trial()
+        for rows in read_file(self.layout, self.file, self.columns):
+            migrated = self.migration.apply(rows, trial.spelling)
+            trial.changed |= migrated.changed
+            for records, column, shown, cause in migrated.problems:
+                trial.faults += len(records)
+                value, source = "the value" if shown is None else f'"{shown[0]}"', rows[SOURCE_FILE][records[0]].as_py()
+                trial.examples += [f"{source or self.file.path}, {column}: {value} {cause}"][
+                    : _EXAMPLES - len(trial.examples)
+                ]
+        return trial
+
+
+@dataclass(frozen=True)
+class _Transform:
+    migration: Migration
+    answers: Mapping[str, str]
+
+    def __call__(self, rows: pa.Table) -> pa.Table:
+        migrated = self.migration.apply(rows, Spelling(_STRICTEST_DELIMITER, self.answers))
+        if migrated.problems:
+            _, column, _, cause = migrated.problems[0]
+            raise AuditError(f"A value of `{column}` {cause}. Nothing was changed.")
+        return migrated.rows
+
+
+def migrate(contract: Contract, table: Table, engine: Engine, dry_run: bool = False) -> MigrateReport:
+    """Raises ContractError, in a dry run too, if the change would lose values or leave a required column null."""
+    declared_defaults(contract)
+    return restarting(lambda: _attempt(contract, table, engine, dry_run))
+
+
+def _attempt(contract: Contract, table: Table, engine: Engine, dry_run: bool) -> MigrateReport:
+    if (snapshot := table.snapshot()) is None:
+        return MigrateReport(contract.name, dry_run)
+    check_rule(contract, snapshot)
+    changes, layout = table.changes(snapshot), table.migration_layout(snapshot)
+    migration = _plan(contract, snapshot, changes)
+    filled, answers = _try_out(migration, snapshot, changes, engine)
+    unsorted = _unsorted(snapshot.files, layout)
+    paths = {file.path for file in (*table.files_to_rewrite(snapshot), *filled, *unsorted)}
+    files = [file for file in snapshot.files if file.path in paths]
+    steps = (
+        *map(str, changes),
+        *["fill declared columns of earlier rows from `_rescued` and from defaults"] * bool(filled),
+        *[f"order the rows by {', '.join(layout.sort_by or layout.zorder_by)}"] * bool(unsorted),
+    )
+    report = MigrateReport(contract.name, dry_run, None, steps, len(files), sum(file.size for file in files))
+    if dry_run or not steps:
+        return report
+    sources = [TableFile(snapshot.layout, file, transform=_Transform(migration, answers)) for file in files]
+    written = engine.stage(sources, layout).files
+    try:
+        if sum(file.rows for file in written) != sum(file.rows for file in files):
+            raise AuditError(f"{contract.name}: the migration changed the number of rows, so it was not committed.")
+        change = Change("migrate", written, files, facts=_facts(migration, snapshot), summary={"changes": list(steps)})
+        return dataclasses.replace(report, version=table.migrate(change, layout, snapshot))
+    except (ConflictError, AuditError):
+        discard(layout, [file.path for file in written])
+        raise
+
+
+def _plan(contract: Contract, snapshot: Snapshot, changes: Sequence[SchemaChange]) -> Migration:
+    added = {change.path[0] for change in changes if change.kind.startswith("added") and len(change.path) == 1}
+    retyped = {change.path[0]: change.before for change in changes if change.kind == "retyped"}
+    for name in set(retyped) & {*contract.key, *contract.sequence_by}:
+        if "string" in (retyped[name], contract.columns[name].type.kind):
+            raise contract.origin.error(
+                ("columns", name),
+                "text and other types differ in which values are equal or greater, so the merge could have gone "
+                "another way. Load the landing files into a table of a new name",
+            )
+    entries, unfilled = snapshot.ledger.find("state", ["loaded"]), {}
+    for name, lineage in lineages(snapshot.ledger.facts, contract, datetime.now(UTC)).items():
+        default = contract.stored_columns[name].default
+        names: list[str | None] = [e.name for e in entries if name in added or e.loaded_at < lineage.added]
+        if default and default.text is not None and (names or name in added):
+            unfilled[name] = [*names, None] if name in added else names
+    renames = {change.before: change.after for change in changes if change.kind == "renamed"}
+    promoting = any(file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows for file in snapshot.files)
+    return Migration(contract, renames, set(retyped), added, promoting and bool(file_columns(contract)), unfilled)
+
+
+def _try_out(
+    migration: Migration, snapshot: Snapshot, changes: Sequence[SchemaChange], engine: Engine
+) -> tuple[list[DataFile], dict[str, str]]:
+    """The files whose values change, and how text is spelled. Raises ContractError if a value would be lost."""
+    contract = migration.contract
+    doubtful = {change.path[0] for change in changes if change.kind in ("retyped", "required", "added_required")}
+    if any(change.kind == "repartitioned" for change in changes):
+        doubtful |= {
+            rule.column for rule in contract.partition_by if contract.columns[rule.column].type.kind == "string"
+        }
+    wanted = {SOURCE_FILE, RESCUED, *doubtful, *migration.unfilled}
+    some = [name for name in snapshot.layout.schema.names if migration.renames.get(name, name) in wanted]
+    runs = [
+        _TrialRun(snapshot.layout, file, migration, snapshot.layout.schema.names if rescued else some)
+        for file in snapshot.files
+        for rescued in [file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows]
+        if rescued or doubtful or migration.unfilled
+    ]
+    trials, spelling = engine.stage(runs, snapshot.layout).outcomes, Spelling(_STRICTEST_DELIMITER)
+    if faults := sum(trial.faults for trial in trials):
+        examples = [f"\n  {example}." for trial in trials for example in trial.examples][:_EXAMPLES]
+        raise contract.origin.error(
+            ("columns",),
+            f"`migrate` changed nothing, since {counted(faults, 'stored value')} would not fit the contract. Take the "
+            f"change back, choose a wider type, or give a new required column a `default`.{''.join(examples)}",
+        )
+    for trial in trials:
+        spelling.absorb(trial.spelling)
+    try:
+        return [run.file for run, trial in zip(runs, trials, strict=True) if trial.changed], spelling.settle()
+    except HeldError as error:
+        raise contract.origin.error(
+            ("columns",), f"among the stored values, {str(error).replace('line 0, ', '')}"
+        ) from None
+
+
+def _unsorted(files: Sequence[DataFile], layout: Layout) -> list[DataFile]:
+    if not (layout.sort_by or layout.zorder_by):
+        return []
+    return [file for file in files if not (batch := batch_of(file.path)) or batch.order != order_mark(layout)]
+
+
+def _facts(migration: Migration, snapshot: Snapshot) -> dict[str, object]:
+    contract, facts = migration.contract, snapshot.ledger.facts
+    found = lineages(facts, contract, datetime.now(UTC))
+    filled = {name: each._replace(added=ALWAYS) if name in migration.unfilled else each for name, each in found.items()}
+    delivered = {migration.renames.get(name, name) for name in facts.get(DELIVERED, ())}
+    delivered |= set(facts.get(MET, ())) & set(contract.columns)
+    return as_facts(filled) | {DELIVERED: sorted(delivered)} | ({RULE: rule_of(contract)} if RULE in facts else {})

@@ -1,0 +1,68 @@
+"""Read open rejects again under today's contract, without their landing files."""
+
+from __future__ import annotations
+
+import dataclasses
+from datetime import UTC, datetime
+
+import pyarrow.compute as pc
+
+from lakewright.conform.rows import Conformer
+from lakewright.contract import Contract
+from lakewright.engines.delivery import Reading, StoredRejects
+from lakewright.engines.protocol import Engine
+from lakewright.operations.loads import Loaded, LoadReport
+from lakewright.operations.merge import check_rule
+from lakewright.operations.publish import Bookkeeping, Published, Staging, publish, restarting
+from lakewright.operations.survey import FileNote
+from lakewright.tables.ledger import Entry, Ledger
+from lakewright.tables.protocol import Table
+
+
+def with_open_rejects(ledger: Ledger) -> list[Entry]:
+    entries = ledger.entries
+    return ledger.find("name", entries["name"].filter(pc.greater(entries["rejected"], 0)).to_pylist())
+
+
+def replay(contract: Contract, table: Table, engine: Engine) -> LoadReport:
+    """The records that now fit become rows of their delivery, once; the others stay open."""
+    conformer = Conformer(contract)
+    return LoadReport(contract.name, "replay") + restarting(lambda: _attempt(conformer, table, engine))
+
+
+def _attempt(conformer: Conformer, table: Table, engine: Engine) -> LoadReport:
+    contract, snapshot = conformer.contract, table.prepare()
+    check_rule(contract, snapshot)
+    layout, before = snapshot.layout, {entry.name: entry for entry in with_open_rejects(snapshot.ledger)}
+    if not before:
+        return LoadReport(contract.name)
+    sources = [
+        StoredRejects(conformer, layout, entry.name, entry.path, entry.loaded_at, str(entry.rejects), entry.rejected)
+        for entry in before.values()
+    ]
+    staged = engine.stage(sources, layout)
+    readings = dict(zip(before, staged.outcomes, strict=True))
+    with Staging(contract, engine, layout, staged.files, dict(readings)) as staging:
+        held = {name: reading.held for name, reading in readings.items() if reading.held}
+        staging.forget(held | {name: "" for name, reading in readings.items() if not reading.rows})
+        held |= staging.screen()
+        mended = [_mended(before[name], reading) for name, reading in staging.readings.items()]
+        names = list(staging.readings)
+        books = Bookkeeping(
+            "replay",
+            datetime.now(UTC),
+            record=mended,
+            still_right=lambda current: set(current.ledger.find("name", names)) == {before[name] for name in names},
+            summary={"files": len(names), "rows": sum(reading.rows for reading in staging.readings.values())},
+        )
+        published = publish(table, snapshot, staging, books) if mended else Published()
+    loaded = tuple(Loaded.of(name, reading) for name, reading in readings.items() if name not in held)
+    notes = tuple(FileNote(name, reason) for name, reason in held.items())
+    return dataclasses.replace(LoadReport.of(contract.name, published, loaded), held=notes)
+
+
+def _mended(entry: Entry, reading: Reading) -> Entry:
+    rows, rejected = entry.rows + reading.rows, reading.rejected
+    # A line that held several records was one reject.
+    records = rows + rejected + entry.dismissed
+    return dataclasses.replace(entry, records=records, rows=rows, rejected=rejected, rejects=reading.rejects)

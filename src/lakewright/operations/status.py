@@ -1,0 +1,128 @@
+"""The state of a table and of its landing files, without reading either."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import pyarrow.compute as pc
+
+from lakewright.contract import Contract
+from lakewright.contract.units import format_bytes
+from lakewright.errors import ContractError, TableError
+from lakewright.operations.held import still_held
+from lakewright.operations.ingest import current_files
+from lakewright.operations.optimize import plan_optimize
+from lakewright.operations.report import counted, some
+from lakewright.operations.survey import FileNote, Selection, select, survey, unsettled
+from lakewright.storage import Folder, StoredFile
+from lakewright.tables.protocol import Snapshot, Table
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """The landing files that are not in the table."""
+
+    ready: tuple[StoredFile, ...] = ()
+    """The next run will read these."""
+    held: tuple[FileNote, ...] = ()
+    waiting: tuple[FileNote, ...] = ()
+    gone: tuple[str, ...] = ()
+    """In replace mode: loaded files whose rows the next run removes."""
+
+
+@dataclass(frozen=True)
+class StatusReport:
+    table: str
+    format: str
+    version: int | None
+    rows: int
+    data_files: int
+    bytes: int
+    deliveries: int
+    open_rejects: int
+    last_load: datetime | None
+    overdue: bool
+    files_to_optimize: int
+    ready: tuple[str, ...]
+    held: tuple[FileNote, ...]
+    waiting: tuple[FileNote, ...]
+    problem: str | None
+    """Why the next load would be refused."""
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.held or self.overdue or self.problem)
+
+    def lines(self) -> list[str]:
+        size = f"{counted(self.rows, 'row')} in {counted(self.data_files, 'data file')}, {format_bytes(self.bytes)}"
+        state = "not created yet" if self.version is None else f"version {self.version}, {size}"
+        details = [
+            self.last_load
+            and f"{counted(self.deliveries, 'file')} loaded, the last at {self.last_load:%Y-%m-%d %H:%M} UTC",
+            self.problem,
+            self.overdue and "overdue: no delivery was loaded within `freshness`",
+            self.ready and f"{counted(len(self.ready), 'file')} ready: run `lakewright ingest {self.table}`",
+            *some([f"held {note}" for note in self.held]),
+            *some([f"waiting {note}" for note in self.waiting]),
+            self.open_rejects and f"{counted(self.open_rejects, 'open reject')}: see `lakewright rejects {self.table}`",
+            self.files_to_optimize
+            and f"{counted(self.files_to_optimize, 'data file')} worth rewriting: run `lakewright optimize {self.table}`",
+        ]
+        return [f"{self.table} ({self.format}): {state}", *(f"  {line}" for line in details if line)]
+
+
+def backlog(contract: Contract, snapshot: Snapshot | None, landing: Folder) -> Backlog:
+    """Costs a listing and the ledger; only a file whose size or time has moved is hashed."""
+    if contract.source is None:
+        return Backlog()
+    listing, ledger = select(contract, landing, Selection()), snapshot.ledger if snapshot else None
+    files = listing.ready
+    gone: tuple[str, ...] = ()
+    if contract.mode == "replace":
+        files = current_files(contract, listing, ledger)
+        files = files if set(files) <= set(listing.ready) else []
+        paths = {file.path for file in files}
+        loaded = ledger.find("state", ["loaded"]) if ledger and files else []
+        gone = tuple(entry.name for entry in loaded if entry.path not in paths)
+    files = unsettled(files, ledger)
+    held = still_held(contract, snapshot.layout.folder, files) if snapshot else []
+    noted = {note.path for note in held}
+    found = survey(contract, landing, [file for file in files if file.path not in noted], ledger)
+    waiting = tuple(FileNote(file.path, reason) for file, reason in sorted(listing.waiting))
+    return Backlog(tuple(job.file for job in found.jobs), (*held, *found.held), waiting, gone)
+
+
+def status(contract: Contract, table: Table, landing: Folder) -> StatusReport:
+    snapshot = table.snapshot()
+    files, pending = snapshot.files if snapshot else (), backlog(contract, snapshot, landing)
+    entries = snapshot.ledger.entries if snapshot else None
+    loaded = entries.filter(pc.equal(entries["state"], "loaded")) if entries else None
+    last_load = pc.max(loaded["loaded_at"]).as_py() if loaded else None
+    return StatusReport(
+        table=contract.name,
+        format=contract.format,
+        version=snapshot.version if snapshot else None,
+        rows=sum(file.rows for file in files),
+        data_files=len(files),
+        bytes=sum(file.size for file in files),
+        deliveries=loaded.num_rows if loaded else 0,
+        open_rejects=pc.sum(loaded["rejected"]).as_py() if loaded else 0,
+        last_load=last_load,
+        overdue=contract.freshness is not None
+        and (not last_load or datetime.now(UTC) - last_load > contract.freshness),
+        files_to_optimize=sum(len(group.files) for group in plan_optimize(snapshot)) if snapshot else 0,
+        ready=tuple(file.path for file in pending.ready),
+        held=pending.held,
+        waiting=pending.waiting,
+        problem=refusal(table),
+    )
+
+
+def refusal(table: Table) -> str | None:
+    """Why a load would be refused, if it would."""
+    try:
+        table.draft_layout()
+    except (ContractError, TableError) as error:
+        return str(error)
+    return None

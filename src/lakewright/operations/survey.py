@@ -1,0 +1,191 @@
+"""Compare the landing folder with the ledger: which files are new, changed or done."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time
+
+from lakewright.contract import Contract, Source
+from lakewright.errors import HeldError, UsageError
+from lakewright.landing.discovery import Listing, discover, path_order, window_of
+from lakewright.landing.stream import hash_file
+from lakewright.storage import Folder, StoredFile
+from lakewright.tables.ledger import Entry, Ledger
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The deliveries whose window overlaps a span of time. Without a start or an end, all."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+
+    @classmethod
+    def between(cls, first: date | None, last: date | None) -> Selection:
+        """Both are inclusive. A date is a whole day; a datetime with a zone counts in UTC."""
+
+        def moment(given: date | None, clock: time) -> datetime | None:
+            if not isinstance(given, datetime):
+                return datetime.combine(given, clock) if given else None
+            return given.astimezone(UTC).replace(tzinfo=None) if given.tzinfo else given
+
+        selection = cls(moment(first, time.min), moment(last, time.max))
+        if selection.start and selection.end and selection.start > selection.end:
+            raise UsageError(f"The range ends ({last}) before it starts ({first}). Swap --from and --to.")
+        return selection
+
+    def __bool__(self) -> bool:
+        return bool(self.start or self.end)
+
+    def overlaps(self, start: datetime, end: datetime) -> bool:
+        return (self.start is None or end > self.start) and (self.end is None or start <= self.end)
+
+
+@dataclass(frozen=True)
+class FileNote:
+    """A landing file that was not loaded, and why."""
+
+    path: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}{', ' if self.reason.startswith(('line ', 'record ')) else ': '}{self.reason}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A landing file to read."""
+
+    file: StoredFile
+    name: str
+    delivery: int = 1
+    earlier: tuple[Entry, ...] = ()
+    """The ledger's entries for the path."""
+    replaces: Entry | None = None
+
+
+@dataclass
+class Survey:
+    jobs: list[Job] = field(default_factory=list)
+    held: list[FileNote] = field(default_factory=list)
+    touched: list[Entry] = field(default_factory=list)
+    """Entries whose file has the same bytes and another time."""
+
+
+def source_of(contract: Contract) -> Source:
+    if contract.source is None:
+        raise UsageError(f"{contract.origin.file} has no `source`, so it has no landing files. Add `source.path`.")
+    return contract.source
+
+
+def select(contract: Contract, landing: Folder, selection: Selection) -> Listing:
+    """The table's landing files within the selection. One whose path states no date is in every selection."""
+    source = source_of(contract)
+    listing = discover(landing, source)
+    if not selection:
+        return listing
+    if source.window is None or contract.mode == "replace":
+        raise UsageError(
+            f"--from and --to need `source.window` in {contract.origin.file}, and a mode other than replace."
+        )
+
+    def is_selected(file: StoredFile) -> bool:
+        try:
+            return source.window is None or selection.overlaps(*window_of(file.path, source.window))
+        except HeldError:
+            return True
+
+    return Listing(list(filter(is_selected, listing.ready)), [each for each in listing.waiting if is_selected(each[0])])
+
+
+def unsettled(files: Sequence[StoredFile], ledger: Ledger | None) -> list[StoredFile]:
+    """The files whose size or time the ledger does not have for their latest delivery, in order."""
+    known: dict[str, tuple[int, int]] = {}
+    if ledger is not None and files:
+        entries = ledger.entries.select(["path", "size", "mtime_ns", "delivery"]).sort_by("delivery")
+        paths, sizes, times = (entries[name].to_pylist() for name in ("path", "size", "mtime_ns"))
+        known = dict(zip(paths, zip(sizes, times, strict=True), strict=True))
+    return in_order([file for file in files if known.get(file.path) != (file.size, file.mtime_ns)])
+
+
+def in_order(files: Sequence[StoredFile]) -> list[StoredFile]:
+    return sorted(files, key=lambda file: path_order(file.path))
+
+
+def entries_by_path(ledger: Ledger | None, paths: Sequence[str]) -> dict[str, tuple[Entry, ...]]:
+    """Each path's deliveries, oldest first."""
+    found: dict[str, tuple[Entry, ...]] = {}
+    for entry in sorted(ledger.find("path", list(paths)) if ledger and paths else [], key=lambda each: each.delivery):
+        found[entry.path] = (*found.get(entry.path, ()), entry)
+    return found
+
+
+def survey(
+    contract: Contract,
+    landing: Folder,
+    files: Sequence[StoredFile],
+    ledger: Ledger | None,
+    reload_before: datetime | None = None,
+) -> Survey:
+    """What to do with each file. With `reload_before`, those loaded before then are read afresh."""
+    result, known = Survey(), entries_by_path(ledger, [file.path for file in files])
+    window = source_of(contract).window
+    for file in files:
+        try:
+            if window:
+                window_of(file.path, window)
+            earlier = known.get(file.path)
+            step = _revisit(contract, landing, file, earlier, reload_before) if earlier else Job(file, file.path)
+            if isinstance(step, Job) and "#" in step.name and ledger:
+                _check_name_is_free(step, ledger)
+        except HeldError as error:
+            result.held.append(FileNote(file.path, str(error)))
+        except FileNotFoundError:
+            continue
+        else:
+            if isinstance(step, Job):
+                result.jobs.append(step)
+            elif step is not None:
+                result.touched.append(step)
+    return result
+
+
+def next_delivery(file: StoredFile, earlier: tuple[Entry, ...]) -> Job:
+    number = earlier[-1].delivery + 1 if earlier else 1
+    return Job(file, f"{file.path}#{number}" if earlier else file.path, number, earlier)
+
+
+def _revisit(
+    contract: Contract, landing: Folder, file: StoredFile, earlier: tuple[Entry, ...], reload_before: datetime | None
+) -> Job | Entry | None:
+    latest = earlier[-1]
+    loaded = next((entry for entry in reversed(earlier) if entry.state == "loaded"), None)
+    target = loaded or latest
+    swap = Job(file, target.name, target.delivery, earlier, loaded)
+    reloading = reload_before is not None and latest.loaded_at < reload_before
+    if reloading and latest.state == "loaded" and contract.change_rule != "append":
+        return swap
+    untouched = (file.size, file.mtime_ns) == (latest.size, latest.mtime_ns)
+    starts_alike = untouched or (file.size >= latest.size and hash_file(landing, file.path, latest.size) == latest.hash)
+    if starts_alike and file.size == latest.size:
+        if reloading and latest.state == "loaded":
+            return swap
+        return None if untouched else dataclasses.replace(latest, mtime_ns=file.mtime_ns)
+    if latest.state == "skipped" or (starts_alike and latest.state == "loaded"):
+        return swap
+    if contract.change_rule == "append":
+        return next_delivery(file, earlier)
+    if contract.change_rule == "replace" or reloading:
+        return swap
+    raise HeldError(
+        f"the file has other bytes than when it was {latest.state} on {latest.loaded_at:%Y-%m-%d %H:%M} UTC. "
+        "If it is a correction, set `on_change: replace` or run `ingest --reload`; if it is a new delivery, set "
+        "`on_change: append`; to leave it unread, run `lakewright dismiss`."
+    )
+
+
+def _check_name_is_free(job: Job, ledger: Ledger) -> None:
+    if any(entry.path != job.file.path for entry in ledger.find("name", [job.name])):
+        raise HeldError(f"the name {job.name!r} stands for a delivery of another path. Rename the file.")

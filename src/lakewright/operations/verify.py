@@ -1,0 +1,208 @@
+"""Hold a table against its contract, its ledger and its own metadata, and on request against its landing files."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lakewright.conform.rows import Conformer
+from lakewright.contract import Contract
+from lakewright.contract.arrow import from_arrow
+from lakewright.contract.units import parse_allowance
+from lakewright.engines.delivery import Delivery, Reading
+from lakewright.engines.protocol import Engine
+from lakewright.engines.side_files import read_side_file
+from lakewright.errors import LakewrightError, TableError
+from lakewright.landing.vectors import Mask
+from lakewright.layout.model import Digest
+from lakewright.layout.names import batch_of, order_mark
+from lakewright.operations.file_checks import FileCheck, FileFacts
+from lakewright.operations.merge import LIVE_ROWS, RULE
+from lakewright.operations.report import counted, some
+from lakewright.operations.reread import Reread, comparable_columns
+from lakewright.storage import Folder, StoredFile
+from lakewright.tables.ledger import Entry
+from lakewright.tables.protocol import Snapshot, Table
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: Literal["schema", "ledger", "rows", "file", "values"]
+    problem: str
+
+
+@dataclass(frozen=True)
+class VerifyReport:
+    table: str
+    version: int | None = None
+    rows: int = 0
+    data_files: int = 0
+    deliveries_compared: int = 0
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.findings)
+
+    def lines(self) -> list[str]:
+        checked = f"{counted(self.rows, 'row')} in {counted(self.data_files, 'data file')}"
+        checked += f", compared with {counted(self.deliveries_compared, 'landing file')}" * bool(
+            self.deliveries_compared
+        )
+        verdict = counted(len(self.findings), "difference") if self.findings else "ok"
+        details = [*some([f"{each.check}: {each.problem}" for each in self.findings]), *some(list(self.notes))]
+        return [f"{self.table}: {verdict} ({checked})", *(f"  {line}" for line in details)]
+
+
+def verify(contract: Contract, table: Table, landing: Folder, engine: Engine, deep: bool = False) -> VerifyReport:
+    """Reads every data file to the end and changes nothing."""
+    if (snapshot := table.snapshot()) is None:
+        return VerifyReport(contract.name, notes=(f"There is no table yet. Run `lakewright ingest {contract.name}`.",))
+    findings, notes = list(check_schema(contract, table, snapshot)), list(_order_notes(contract, snapshot))
+    try:
+        entries: list[Entry] | None = snapshot.ledger.find("state", ["loaded"])
+    except TableError as error:
+        findings.append(Finding("ledger", str(error)))
+        entries = None
+    present = _still_landed(entries, landing) if deep and entries and not findings else {}
+    compared = comparable_columns(contract, snapshot.ledger, present) if present else {}
+    checks = [FileCheck(snapshot.layout, file, compared) for file in snapshot.files]
+    facts = engine.stage(checks, snapshot.layout).outcomes
+    for file, found in zip(snapshot.files, facts, strict=True):
+        findings += (
+            Finding("file", f"{file.path} {problem}." if found.readable else problem) for problem in found.problems
+        )
+    matched = 0
+    if entries is not None and all(found.readable for found in facts):
+        findings += (*_check_counts(contract, snapshot, entries, facts), *_check_side_files(snapshot, entries))
+        if present:
+            rereads = _rereads(contract, snapshot, landing, present, compared, facts)
+            matched = _compare(present, engine.stage(rereads, snapshot.layout).outcomes, facts, findings, notes)
+        if deep and (absent := len(entries) - len(present)):
+            notes.append(f"{counted(absent, 'loaded file')} not compared: gone from landing, or changed since.")
+    rows = sum(file.rows for file in snapshot.files)
+    return VerifyReport(contract.name, snapshot.version, rows, len(facts), matched, tuple(findings), tuple(notes))
+
+
+def check_schema(contract: Contract, table: Table, snapshot: Snapshot) -> Iterator[Finding]:
+    """The table's schema against the contract, and the types in which the table's own library gives the rows."""
+    for change in table.changes(snapshot):
+        remedy = f"`lakewright {'ingest' if change.automatic else 'migrate'} {contract.name}`"
+        yield Finding("schema", f"the table differs from the contract; {remedy} would {change}.")
+    try:
+        batch = next(table.scan(version=snapshot.version), None)
+    except LakewrightError as error:
+        yield Finding("schema", f"the table's library cannot read it: {error}")
+        return
+    if batch is None:
+        return
+    for field in snapshot.layout.schema:
+        declared = from_arrow(field.type)
+        read = from_arrow(batch.schema.field(field.name).type) if field.name in batch.schema.names else "nothing"
+        if read != declared:
+            yield Finding("schema", f"`{field.name}` is {declared} in the table, and its library reads {read}.")
+
+
+def _order_notes(contract: Contract, snapshot: Snapshot) -> Iterator[str]:
+    if contract.sort_by or contract.zorder_by:
+        marks = [batch.order if (batch := batch_of(file.path)) else None for file in snapshot.files]
+        if others := len(marks) - marks.count(order_mark(snapshot.layout)):
+            yield f"{counted(others, 'data file')} not written in today's order; `lakewright migrate` sorts them."
+
+
+def _check_counts(
+    contract: Contract, snapshot: Snapshot, entries: Sequence[Entry], facts: Sequence[FileFacts]
+) -> Iterator[Finding]:
+    stored: Counter[str | None] = Counter()
+    for found in facts:
+        stored.update(found.rows)
+    del stored[None]
+    remedy = f"Run `lakewright rollback {contract.name}` or `lakewright ingest {contract.name} --reload`."
+    if snapshot.disturbance:
+        yield Finding("ledger", f"{snapshot.disturbance}. {remedy}")
+    merged = bool(snapshot.ledger.facts.get(RULE))
+    if merged and stored.total() != (live := snapshot.ledger.facts[LIVE_ROWS]):
+        yield Finding("rows", f"the merges left {counted(live, 'row')}, and the table has {stored.total():,}. {remedy}")
+    recorded = {entry.name: entry.rows for entry in entries}
+    for name in sorted(map(str, recorded.keys() | stored.keys())):
+        if stored[name] > recorded.get(name, 0) or (stored[name] < recorded.get(name, 0) and not merged):
+            counts = f"{counted(recorded.get(name, 0), 'row')} in the ledger and {stored[name]:,} in the table"
+            yield Finding("rows", f"{name} has {counts}. {remedy}")
+
+
+def _check_side_files(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Finding]:
+    expected = {entry.rejects: entry.rejected for entry in entries if entry.rejects}
+    for path in (*expected, *snapshot.ledger.tombstones):
+        try:
+            with read_side_file(snapshot.layout.folder, path) as (_, groups):
+                count = sum(group.num_rows for group in groups)
+            if count != expected.get(path, count):
+                yield Finding(
+                    "ledger", f"{path} holds {counted(count, 'reject')}, and the ledger has {expected[path]:,}."
+                )
+        except TableError as error:
+            yield Finding("ledger", str(error))
+
+
+def _still_landed(entries: Sequence[Entry], landing: Folder) -> dict[Entry, StoredFile]:
+    latest = {entry.path: entry for entry in sorted(entries, key=lambda entry: entry.delivery) if entry.hash}
+    return {entry: file for entry in latest.values() if (file := landing.stat(entry.path)) and file.size == entry.size}
+
+
+def _rereads(
+    contract: Contract,
+    snapshot: Snapshot,
+    landing: Folder,
+    present: Mapping[Entry, StoredFile],
+    compared: Mapping[str, tuple[str, ...]],
+    facts: Sequence[FileFacts],
+) -> list[Reread]:
+    # Rules that hold a file say nothing about the values of one that was loaded.
+    on_unknown = "rescue" if contract.on_unknown == "hold" else contract.on_unknown
+    conformer = Conformer(dataclasses.replace(contract, max_rejected=parse_allowance("100%"), on_unknown=on_unknown))
+    live: dict[str, Mask] = {}
+    for name, lines in ((name, lines) for found in facts for name, parts in found.lines.items() for lines in parts):
+        mask = live.get(name, np.zeros(0, bool))
+        live[name] = mask = np.pad(mask, (0, lines.max() + 1 - len(mask))) if lines.max() >= len(mask) else mask
+        mask[lines] = True
+    return [
+        Reread(
+            Delivery(conformer, snapshot.layout, e.name, e.path, e.loaded_at, landing, file, keep_side_files=False),
+            compared[e.name],
+            np.packbits(live.get(e.name, np.zeros(0, bool))).tobytes() if contract.mode == "merge" else None,
+        )
+        for e, file in present.items()
+    ]
+
+
+def _compare(
+    present: Mapping[Entry, StoredFile],
+    outcomes: Sequence[tuple[Reading, Digest]],
+    facts: Sequence[FileFacts],
+    findings: list[Finding],
+    notes: list[str],
+) -> int:
+    """Add what differs to the findings, and return how many deliveries were compared."""
+    stored: dict[str, Digest] = {}
+    for name, part in (each for found in facts for each in found.digests.items()):
+        stored[name] = stored.get(name, Digest()) + part
+    compared = 0
+    for (entry, file), (reading, fresh) in zip(present.items(), outcomes, strict=True):
+        if reading.held:
+            notes.append(f"{entry.name} not compared, since today's contract would hold it: {reading.held}")
+        elif reading.hash != entry.hash and file.mtime_ns != entry.mtime_ns:
+            notes.append(f"{entry.name} not compared: it has changed since it was loaded.")
+        elif reading.rows > entry.rows and (entry.rejected or entry.dismissed):
+            notes.append(f"{entry.name} not compared: some of its rejects fit today's contract.")
+        else:
+            compared += 1
+            if fresh != stored.get(entry.name, Digest()):
+                problem = f"a fresh read of {entry.name} gives other values than the table has. Run `ingest --reload`."
+                findings.append(Finding("values", problem))
+    return compared
