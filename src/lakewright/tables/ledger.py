@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakewright.storage import Folder
+from lakewright.tables import ledger_files
+from lakewright.tables.ledger_files import Manifest, Segment
 
 FOLDER = "_lakewright"
 
@@ -42,21 +48,80 @@ class Entry:
     """The table version that recorded it; the commit fills in -1."""
 
 
+@dataclass(frozen=True)
 class Ledger:
     """Immutable. Segments are read on first use."""
 
-    id: int
-    """0 for a table that has none yet."""
-    facts: Mapping[str, Any]
-    """JSON values that operations keep from commit to commit."""
-    tombstones: tuple[str, ...]
-    """Files under `_lakewright/tombstones/`, relative to the table's root, that remember a merge's deletes."""
+    folder: Folder
+    """The table's root."""
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Folder, ledger_id: int) -> Ledger:
+        return cls(folder, ledger_files.read_manifest(folder, ledger_id) if ledger_id else Manifest())
 
     @property
+    def id(self) -> int:
+        """0 for a table that has none yet."""
+        return self.manifest.id
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        """JSON values that operations keep from commit to commit."""
+        return self.manifest.facts
+
+    @property
+    def tombstones(self) -> tuple[str, ...]:
+        """Files under `_lakewright/tombstones/`, relative to the table's root, that remember a merge's deletes."""
+        return self.manifest.tombstones
+
+    @cached_property
     def entries(self) -> pa.Table:
         """One row per delivery, one column per field of `Entry`."""
-        raise NotImplementedError
+        segments = [ledger_files.read_segment(self.folder, segment) for segment in self.manifest.segments]
+        return _without_forgotten(_overlay(segments)).drop_columns("forgotten")
+
+    @property
+    def reject_files(self) -> tuple[str, ...]:
+        """The files that hold open rejects."""
+        return tuple(pc.unique(self.entries["rejects"].drop_null()).to_pylist())
 
     def find(self, column: str, values: list[Any]) -> list[Entry]:
         """The entries whose `column` has one of the values."""
-        raise NotImplementedError
+        if not values or not self.manifest.segments:
+            return []
+        found = pc.is_in(self.entries[column], pa.array(values, self.entries[column].type))
+        return [Entry(**row) for row in self.entries.filter(found).to_pylist()]
+
+    def write_segments(self, ledger_id: int, record: Sequence[Entry], forget: Sequence[str]) -> tuple[Segment, ...]:
+        """Write what changed as one segment, and return the segments of the next ledger.
+
+        The new segment swallows those before it that are at most twice its size, so a ledger has a logarithmic
+        number of them and an entry is rewritten a logarithmic number of times.
+        """
+        if not record and not forget:
+            return self.manifest.segments
+        version = ledger_files.version_of(ledger_id)
+        rows = {name: {"name": name, "forgotten": True} for name in forget}
+        for entry in record:
+            stamped = replace(entry, version=version) if entry.version < 0 else entry
+            rows[entry.name] = {**vars(stamped), "forgotten": False}
+        merged = [pa.Table.from_pylist(list(rows.values()), ledger_files.SEGMENT_SCHEMA)]
+        kept = list(self.manifest.segments)
+        while kept and kept[-1].rows <= 2 * sum(map(len, merged)):
+            merged.insert(0, ledger_files.read_segment(self.folder, kept.pop()))
+        segment = _overlay(merged) if kept else _without_forgotten(_overlay(merged))
+        return (*kept, ledger_files.write_segment(self.folder, ledger_id, segment))
+
+
+def _overlay(segments: Sequence[pa.Table]) -> pa.Table:
+    """The last row for each name, from segments given oldest first."""
+    rows = pa.Table.from_batches([], ledger_files.SEGMENT_SCHEMA)
+    for older in reversed(segments):
+        visible = older.filter(pc.invert(pc.is_in(older["name"], rows["name"]))) if len(rows) else older
+        rows = pa.concat_tables([visible, rows])
+    return rows
+
+
+def _without_forgotten(rows: pa.Table) -> pa.Table:
+    return rows.filter(pc.invert(rows["forgotten"]))

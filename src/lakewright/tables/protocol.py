@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-import pyarrow as pa
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-from lakewright.layout.model import DataFile, Layout
-from lakewright.tables.ledger import Entry, Ledger
+    from lakewright.contract.changes import SchemaChange
+    from lakewright.layout.model import DataFile, Layout
+    from lakewright.tables.ledger import Entry, Ledger
 
 
 class Snapshot(Protocol):
@@ -26,10 +28,17 @@ class Snapshot(Protocol):
 
     @property
     def files(self) -> Sequence[DataFile]:
-        """The live data files. Read on first use, so that a plain append never pays for them."""
+        """The live data files. Read on first use, so that a plain append never pays for them.
+
+        A file written under an earlier partition rule has other keys in its `partition` than `layout` names.
+        """
 
     @property
     def ledger(self) -> Ledger: ...
+
+    @property
+    def disturbance(self) -> str | None:
+        """What another writer did that parts the rows from the ledger; None if they agree."""
 
 
 @dataclass(frozen=True)
@@ -63,21 +72,39 @@ class Commit:
     operation: str
     ours: bool
     summary: Mapping[str, Any]
+    ledger: int = 0
+    """The id of the ledger that it wrote, if any."""
+
+
+@dataclass(frozen=True)
+class References:
+    """The data and metadata files that a table's versions name, as `DataFile.path` would spell them."""
+
+    needed: frozenset[str]
+    expired: frozenset[str]
+    """Named by the versions that are given up. Some are still needed."""
 
 
 class Table(Protocol):
     """A Delta or Iceberg table, opened for one contract."""
 
     def snapshot(self, version: int | None = None) -> Snapshot | None:
-        """The current or an earlier version; None if the table does not exist. Writes nothing."""
+        """The current or an earlier version; None if the table does not exist. Writes nothing.
 
-    def prepare(self) -> Snapshot:
+        Works while a migration is pending. Raises UsageError for a version that the table does not have.
+        """
+
+    def prepare(self, accept_foreign: bool = False) -> Snapshot:
         """The current version, ready for rows of the contract: creates the table and adds new optional columns.
 
         Safe to repeat and to race. Raises ContractError naming `migrate` or `adopt` where the contract asks for
         more, and TableError where another writer restored or overwrote the table or turned on a feature that
-        we cannot honour.
+        we cannot honour. With `accept_foreign`, a restore or overwrite is let through, and the first commit against
+        the snapshot declares rows and ledger to agree again: that commit must replace all loaded rows.
         """
+
+    def refresh(self, snapshot: Snapshot) -> Snapshot:
+        """The current version, through the same call, `snapshot` or `prepare`, that gave this one."""
 
     def draft_layout(self) -> Layout:
         """The layout that `prepare` would give, with nothing written: for dry runs."""
@@ -85,7 +112,8 @@ class Table(Protocol):
     def commit(self, change: Change, against: Snapshot) -> int:
         """Commit only if the table is still at `against`, and return the new version.
 
-        Raises ConflictError only when it is certain that nothing was committed.
+        Raises ConflictError only when it is certain that nothing was committed. After any other error the
+        added files may be part of the table, and must be left to `vacuum`.
         """
 
     def history(self) -> list[Commit]:
@@ -93,3 +121,33 @@ class Table(Protocol):
 
     def scan(self, columns: Sequence[str] | None = None, version: int | None = None) -> Iterator[pa.RecordBatch]:
         """The rows as the table's own library reads them."""
+
+    def changes(self, against: Snapshot) -> list[SchemaChange]:
+        """How the contract differs from that version's schema and partition rule."""
+
+    def migration_layout(self, against: Snapshot) -> Layout:
+        """The layout that the contract asks for. Dropped columns stay, and only retyped ones get new field ids.
+
+        Read the old files under `against.layout`.
+        """
+
+    def files_to_rewrite(self, against: Snapshot) -> Sequence[DataFile]:
+        """The live files that the format cannot keep through `changes`."""
+
+    def migrate(self, change: Change, layout: Layout, against: Snapshot) -> int:
+        """`commit`, together with the schema and partition rule of `layout`, which is `migration_layout(against)`."""
+
+    def adopt(self) -> Snapshot:
+        """Give another writer's table a ledger and our columns. Safe to repeat and to race."""
+
+    def restore(self, target: Snapshot, against: Snapshot) -> int:
+        """Commit the schema, partition rule, files and ledger of `target` again, if the table is at `against`."""
+
+    def retire(self, horizon: int, against: Snapshot) -> int:
+        """Commit that the versions before `horizon` are given up, so that nothing restores them any more."""
+
+    def references(self, horizon: int) -> References:
+        """The files that the versions from `horizon` on need, and those that the earlier ones named."""
+
+    def expire(self, horizon: int) -> None:
+        """Drop retired versions from the format's own metadata."""

@@ -1,0 +1,1 @@
+"""Apache Iceberg, format version 2, through PyIceberg."""
