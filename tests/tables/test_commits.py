@@ -109,7 +109,7 @@ def test_files_that_are_gone_doubled_or_not_live_are_not_committed(lake):
         replace(change, tombstones=["_lakewright/tombstones/gone.parquet"]),
     ]
     for broken in gone:
-        with pytest.raises(StorageError, match="gone.parquet was deleted"):
+        with pytest.raises(StorageError, match=r"gone.parquet was deleted"):
             lake.table.commit(broken, snapshot)
     with pytest.raises(AuditError, match="twice"):
         lake.table.commit(replace(change, add=[*change.add] * 2), snapshot)

@@ -97,3 +97,6 @@ class Format(Protocol):
 
     def publish(self, state: State, layout: Layout, change: Change | None) -> None:
         """Bring what is derived from the table up to this version, which `change` made, if it is known."""
+
+    def published(self) -> set[str]:
+        """The derived files that are in use."""

@@ -8,6 +8,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    import re
+
     import pyarrow as pa
 
     from lakewright.contract.changes import SchemaChange
@@ -83,6 +85,8 @@ class References:
     needed: frozenset[str]
     expired: frozenset[str]
     """Named by the versions that are given up. Some are still needed."""
+    owned: re.Pattern[str]
+    """Matches the paths that the format's writers make, and so the orphans that they can leave."""
 
 
 class Table(Protocol):

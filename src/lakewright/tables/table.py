@@ -34,7 +34,7 @@ class LedgeredTable:
     def snapshot(self, version: int | None = None) -> TableSnapshot | None:
         if (state := self._binding.load()) is None:
             return None
-        if version is not None and version != state.version:
+        if version is not None and not version == state.version == state.next_version - 1:
             known = _horizon(TableSnapshot(self._binding, state)) <= version < state.next_version
             if not known or (state := self._binding.load(version)) is None:
                 raise UsageError(
@@ -161,7 +161,8 @@ class LedgeredTable:
 
     def references(self, horizon: int) -> References:
         with self._binding.explained():
-            return self._writable_state().references(horizon)
+            references = self._writable_state().references(horizon)
+            return replace(references, needed=references.needed | self._format.published())
 
     def expire(self, horizon: int) -> None:
         with self._binding.explained():

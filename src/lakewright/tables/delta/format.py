@@ -73,6 +73,13 @@ class DeltaFormat:
 
             export(state, layout, change)
 
+    def published(self) -> set[str]:
+        if not self._contract.iceberg_metadata:
+            return set()
+        from lakewright.tables.iceberg.export import exported_files
+
+        return exported_files(self.folder)
+
     def _open(self, version: int | None = None) -> DeltaTable:
         return DeltaTable(self.folder.url, version, delta_options(self.folder.url, self.folder.options))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -35,6 +36,7 @@ from lakewright.tables.delta.schema import delta_schema, partition_rule, stored_
 from lakewright.tables.protocol import Change, Commit, References
 
 APP_ID = "lakewright"
+_OWNED = re.compile(r"([^/]+=[^/]*/)*[^_./][^/]*\.parquet|_delta_log/[^/]+#[0-9]+")
 
 
 def commit_options(stamp: Stamp) -> dict[str, Any]:
@@ -157,7 +159,7 @@ class DeltaState:
         needed, expired = {file.path for file in self.files}, set[str]()
         for version, path in log.removals(self.folder, self.version):
             (needed if version > horizon else expired).add(path)
-        return References(frozenset(needed), frozenset(expired))
+        return References(frozenset(needed), frozenset(expired), _OWNED)
 
     def expire(self, horizon: int) -> None:
         self._handle.create_checkpoint()

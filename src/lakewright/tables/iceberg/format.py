@@ -85,6 +85,9 @@ class IcebergFormat:
     def publish(self, state: State, layout: Layout, change: Change | None) -> None:
         """Nothing is derived from an Iceberg table."""
 
+    def published(self) -> set[str]:
+        return set()
+
     @property
     def _database(self) -> Path:
         if not self._lake.is_local:

@@ -121,8 +121,8 @@ def updates_towards(
     elif spec.spec_id != metadata.default_spec_id:
         updates.append(SetDefaultSpecUpdate(spec_id=spec.spec_id))
     if metadata.sort_order_by_id(order.order_id) is None:
-        updates += [AddSortOrderUpdate(sort_order=order), SetDefaultSortOrderUpdate(sort_order_id=-1)]
-    elif order.order_id != metadata.default_sort_order_id:
+        updates.append(AddSortOrderUpdate(sort_order=order))
+    if order.order_id != metadata.default_sort_order_id:
         updates.append(SetDefaultSortOrderUpdate(sort_order_id=order.order_id))
     return updates
 

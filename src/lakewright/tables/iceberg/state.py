@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
@@ -35,6 +36,8 @@ HOME = "lakewright.lake"
 """Where the lake was when the table was made, for a catalog that is copied along with the lake."""
 _OPERATION, _SUMMARY, _SPEC = "lakewright.operation", "lakewright.summary", "lakewright.spec-id"
 _NAME_MAPPING = "schema.name-mapping.default"
+_OWNED = re.compile(r"data/.+\.parquet|metadata/[^/]+\.(avro|metadata\.json)")
+_DELETE_FILES = "it has delete files. Rewrite its data files so that none remain, and set its writers to copy-on-write"
 
 
 class IcebergState:
@@ -64,6 +67,11 @@ class IcebergState:
     @classmethod
     def at(cls, table: Table, version: int | None, lake: str) -> IcebergState | None:
         """Version 0 is the table as it was created, without a snapshot."""
+        if table.format_version != 2:
+            raise TableError(
+                f"{table.location()}: the table has Iceberg format version {table.format_version}. "
+                "Upgrade a version 1 table to version 2, or load into a new table."
+            )
         if version is None:
             return cls(table, table.current_snapshot(), lake, current=True)
         found = next((snapshot for snapshot in table.snapshots() if _version(snapshot) == version), None)
@@ -90,8 +98,6 @@ class IcebergState:
 
     def obstacles(self) -> list[str]:
         found = [_DELETE_FILES] if self._has_delete_files() else []
-        if self._metadata.format_version != 2:
-            found.append(f"it has format version {self._metadata.format_version}, and only version 2 is supported")
         if (home := self._metadata.properties.get(HOME, self._lake)) != self._lake:
             found.append(
                 f"the lake was copied or moved from {home}, and Iceberg names its files by absolute path. Move it "
@@ -138,7 +144,9 @@ class IcebergState:
         """As after Iceberg's own rollback, the undone snapshots leave the ancestry: their removals no longer count."""
         writer = self._writer(target._schema, target._spec)
         snapshot = writer.write(target._snapshot, [], (), True, _notes(stamp, target._spec))
-        order = self._metadata.sort_order() if target._schema == self._schema else UNSORTED_SORT_ORDER
+        order = self._metadata.sort_order()
+        if not {field.source_id for field in order.fields} <= target._schema.field_ids:
+            order = UNSORTED_SORT_ORDER
         self._swap(writer, snapshot, target._spec, order, stamp)
 
     def history(self) -> list[Commit]:
@@ -164,7 +172,7 @@ class IcebergState:
                 yield batch.select(columns) if columns else batch
 
     def references(self, horizon: int) -> References:
-        metadata, expiring = self._metadata, self._expiring(horizon)
+        metadata, expiring, relative = self._metadata, self._expiring(horizon), self.folder.relative
         if metadata.properties.get("gc.enabled", "").lower() == "false":
             raise TableError(f"{self.folder.url}: the table sets `gc.enabled=false`, so no file of it may be deleted.")
         needed = {self._table.metadata_location, *(entry.metadata_file for entry in metadata.metadata_log)}
@@ -178,7 +186,7 @@ class IcebergState:
                     seen.add(manifest.manifest_path)
                     paths.add(manifest.manifest_path)
                     paths.update(entry.data_file.file_path for entry in manifest.fetch_manifest_entry(self._table.io))
-        return References(frozenset(map(self.folder.relative, needed)), frozenset(map(self.folder.relative, expired)))
+        return References(frozenset(map(relative, needed)), frozenset(map(relative, expired)), _OWNED)
 
     def expire(self, horizon: int) -> None:
         if expiring := self._expiring(horizon):
@@ -253,9 +261,6 @@ class IcebergState:
             for location in before - after:
                 with contextlib.suppress(OSError):
                     self._table.io.delete(location)
-
-
-_DELETE_FILES = "it has delete files. Rewrite its data files so that none remain, and set its writers to copy-on-write"
 
 
 def _version(snapshot: Snapshot | None) -> int:

@@ -1,0 +1,64 @@
+"""Taking over a table that another tool wrote."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from lakewright.contract import Contract
+from lakewright.errors import UsageError
+from lakewright.tables.protocol import Table
+
+
+@dataclass(frozen=True)
+class AdoptReport:
+    table: str
+    version: int
+    adopted: bool
+    """False if the table was ours already."""
+    files: int
+    rows: int
+    changes: tuple[str, ...]
+    """What was done to the schema."""
+    pending: tuple[str, ...]
+    """What `migrate` must do before the first load."""
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.pending)
+
+    def lines(self) -> list[str]:
+        if not self.adopted:
+            return [f"{self.table}: nothing to do, as the table has a ledger already."]
+        lines = [
+            f"{self.table}: adopted at version {self.version}, with its {self.rows:,} rows in {self.files:,} files.",
+            *(f"  {change}" for change in self.changes),
+            f"  Before the first `ingest`, run `lakewright dismiss {self.table} PATH...` for the landing files that "
+            "the table already holds.",
+        ]
+        if self.pending:
+            lines.append(f"  Then run `lakewright migrate {self.table}` to {'; '.join(self.pending)}.")
+        return lines
+
+
+def adopt(contract: Contract, table: Table) -> AdoptReport:
+    """Give the table a ledger and the contract's new optional columns. Rewrites no file, and is safe to repeat.
+
+    Refuses, with nothing changed, a table that the contract does not describe or whose features we cannot honour.
+    """
+    if (before := table.snapshot()) is None:
+        raise UsageError(
+            f"There is no {contract.format} table {contract.name} to adopt. Check the contract's `format`, and "
+            "`lake`, `catalog` and `namespace` in lakewright.yaml."
+        )
+    files = before.files
+    after = table.adopt()
+    adopted = after.ledger.id != before.ledger.id
+    return AdoptReport(
+        table=contract.name,
+        version=after.version,
+        adopted=adopted,
+        files=len(files),
+        rows=sum(file.rows for file in files),
+        changes=tuple(str(change) for change in table.changes(before) if change.automatic and adopted),
+        pending=tuple(str(change) for change in table.changes(after) if adopted),
+    )

@@ -1,0 +1,69 @@
+"""Going back to an earlier version."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from lakewright.contract import Contract
+from lakewright.errors import UsageError
+from lakewright.tables.protocol import Snapshot, Table
+from lakewright.tables.transact import retry_conflicts
+
+
+@dataclass(frozen=True)
+class RollbackReport:
+    table: str
+    to: int
+    version: int | None
+    """The new version; None if the table was at `to` already."""
+    rows: int
+    deliveries: int
+    pending: tuple[str, ...]
+    """What `migrate` would now do, because the contract is newer than the restored schema."""
+    disturbance: str | None
+    """Set if the rows of the restored version did not match its ledger either."""
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.disturbance is not None
+
+    def lines(self) -> list[str]:
+        if self.version is None:
+            lines = [f"{self.table}: already at version {self.to}."]
+        else:
+            lines = [
+                f"{self.table}: version {self.version} restores version {self.to}, with {self.rows:,} rows and "
+                f"{self.deliveries:,} deliveries.",
+                "  The next `ingest` takes up the landing files that came after it, unless they are removed first.",
+            ]
+        if self.pending:
+            lines.append(f"  Restore the contract too, or run `lakewright migrate` to {'; '.join(self.pending)}.")
+        if self.disturbance:
+            lines.append(f"  Choose an earlier version: {self.disturbance}.")
+        return lines
+
+
+def rollback(contract: Contract, table: Table, version: int) -> RollbackReport:
+    """Restore the rows, rejects, remembered deletes, ledger, schema and partition rule of a version, in one commit.
+
+    History is kept, so a rollback can be rolled back. Refuses, with nothing changed, if a file of that version is gone.
+    """
+
+    def attempt() -> tuple[Snapshot, int | None]:
+        current, target = table.snapshot(), table.snapshot(version)
+        if current is None or target is None:
+            raise UsageError(f"The table {contract.name} does not exist, so it has no version {version}.")
+        if current.version == version and not current.disturbance:
+            return target, None
+        return target, table.restore(target, against=current)
+
+    target, committed = retry_conflicts(attempt)
+    return RollbackReport(
+        table=contract.name,
+        to=version,
+        version=committed,
+        rows=sum(file.rows for file in target.files),
+        deliveries=len(target.ledger.entries),
+        pending=tuple(str(change) for change in table.changes(target) if not change.automatic),
+        disturbance=target.disturbance,
+    )
