@@ -18,6 +18,7 @@ from lakewright.layout.align import children, with_children
 from lakewright.layout.arrange import Arranger
 from lakewright.layout.model import Layout
 from lakewright.storage import Folder
+from lakewright.tables.protocol import Change
 
 SCALARS = {
     "flag": "boolean",
@@ -129,3 +130,10 @@ def force_encodings(monkeypatch, choice):
     """Make every column take the `choice`-th of the encodings that its type may get, whatever its data."""
     offered = encodings.candidates
     monkeypatch.setattr(encodings, "candidates", lambda type_: (offered(type_)[choice % len(offered(type_))],))
+
+
+def append(lake, *tables):
+    """Commit each table to a `lakes.Lake` as a load of its own."""
+    for table in tables:
+        snapshot = lake.table.prepare()
+        lake.table.commit(Change("ingest", add=arrange(snapshot.layout, table)), snapshot)

@@ -31,6 +31,13 @@ def test_values_that_change_rows_columns_or_places_are_noticed():
     assert len({digest(pa.table(table)) for table in tables}) == len(tables)
 
 
+def test_every_byte_of_a_long_string_counts():
+    texts = {"x" * at + mark + "x" * after for at in range(0, 700, 7) for mark in "xy\0" for after in (0, 1, 64, 130)}
+    table = pa.table({"s": sorted(texts)})
+    alone = set(map(digest, chunks(table, 1)))
+    assert len(alone) == len(texts) and sum(alone, Digest()) == digest(table)
+
+
 def test_an_added_column_changes_nothing():
     assert digest(ROWS.append_column("new", pa.nulls(len(ROWS), pa.int64()))) == digest(ROWS)
 

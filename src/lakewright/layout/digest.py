@@ -13,13 +13,18 @@ import pyarrow as pa
 import xxhash
 
 from lakewright.contract import SOURCE_FILE, PartitionField
-from lakewright.landing.vectors import Index, is_valid, offsets_of
-from lakewright.layout.buffers import Words, floats, halves, integers, is_text, is_wide, items
+from lakewright.landing.vectors import Index, is_valid, offsets_of, text_bytes
+from lakewright.layout.buffers import floats, halves, integers, is_text, is_wide, items
 from lakewright.layout.model import Digest
 from lakewright.layout.partition import group_rows
 
-_ROWS_IN_CACHE = 32_768
+_ROWS_IN_CACHE = 16_384
 _STEP = 0x9E3779B97F4A7C15
+_BLOCK = 64
+_LONG_TEXT = 512
+"""From here on, a call for each value is cheaper than a pass for each block."""
+_MASK_BY_LENGTH = (np.tri(_BLOCK + 1, _BLOCK, -1, np.uint8) * np.uint8(0xFF)).view(np.uint64)
+_WORD_WEIGHTS = np.array([xxhash.xxh3_64_intdigest(bytes([word])) | 1 for word in range(_BLOCK // 8)], np.uint64)
 
 
 def digest(table: pa.Table) -> Digest:
@@ -59,7 +64,10 @@ def _hashes(array: pa.Array, seed: int) -> Index:
     if pa.types.is_dictionary(array.type):
         hashes = _hashes(array.dictionary, seed).take(integers(array), mode="clip")
     else:
-        hashes = _mix(np.add(_numbers(array), np.uint64(seed), dtype=np.uint64, casting="unsafe"))
+        # One to one, and different for each seed. What holds the value mixes it further.
+        hashes = np.add(_numbers(array), np.uint64(seed), dtype=np.uint64, casting="unsafe")
+        hashes *= seed | 1
+        hashes ^= hashes >> 32
     return hashes * is_valid(array) if array.null_count else hashes
 
 
@@ -71,16 +79,10 @@ def _numbers(array: pa.Array) -> Index:
     if type_.num_fields:
         counts, inner = items(array)
         if pa.types.is_map(type_):
-            return _of_sequences(_of_fields(("key", "value"), inner.flatten(), len(inner)), _places(counts), counts)
-        return _of_sequences(_hashes(inner, _STEP), _places(counts), counts)
+            return _of_sequences(_of_fields(("key", "value"), inner.flatten(), len(inner)), counts)
+        return _of_sequences(_hashes(inner, _STEP), counts)
     if is_text(type_):
-        words = Words(array)
-        counts = (words.lengths + 7) >> 3
-        skips = _places(counts) << 3
-        values = words.read(np.repeat(words.starts, counts) + skips, np.repeat(words.lengths, counts) - skips)
-        hashes = _of_sequences(values, skips, counts)
-        hashes += words.lengths.astype(np.uint64)
-        return hashes
+        return _of_text(array)
     if pa.types.is_floating(type_):
         return floats(array).astype(np.float64, copy=False).view(np.int64)
     if is_wide(type_):
@@ -90,19 +92,40 @@ def _numbers(array: pa.Array) -> Index:
     return integers(array)
 
 
-def _places(counts: Index) -> Index:
-    """Each item's place in its own sequence."""
+def _of_sequences(values: Index, counts: Index) -> Index:
     bounds = offsets_of(counts)
-    places = np.arange(int(bounds[-1]), dtype=np.int32)
-    places -= np.repeat(bounds[:-1], counts)
-    return places
-
-
-def _of_sequences(values: Index, places: Index, counts: Index) -> Index:
-    values += (places + 1).astype(np.uint64) * np.uint64(_STEP)
+    places = np.arange(1, len(values) + 1) - np.repeat(bounds[:-1], counts)
+    values += places.view(np.uint64) * np.uint64(_STEP)
     sums = np.zeros(len(values) + 1, np.uint64)
     np.cumsum(_mix(values), out=sums[1:])
-    return np.diff(sums.take(offsets_of(counts)))
+    return np.diff(sums.take(bounds))
+
+
+def _of_text(array: pa.Array) -> Index:
+    data, bounds = text_bytes(array)
+    padded = np.concatenate([data, np.zeros(_BLOCK, np.uint8)])
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    hashes = _of_blocks(padded, starts, lengths)
+    hashes += lengths.astype(np.uint64) * np.uint64(_STEP)
+    longer = np.flatnonzero(lengths > _BLOCK)
+    rows, done = longer[lengths[longer] <= _LONG_TEXT], _BLOCK
+    while len(rows := rows[lengths[rows] > done]):
+        hashes[rows] = _mix(hashes[rows]) + _of_blocks(padded, starts[rows] + done, lengths[rows] - done)
+        done += _BLOCK
+    for row in longer[lengths[longer] > _LONG_TEXT]:
+        hashes[row] = xxhash.xxh3_64_intdigest(data[bounds[row] : bounds[row + 1]].data)
+    return hashes
+
+
+def _of_blocks(padded: Index, starts: Index, lengths: Index) -> Index:
+    """Of up to one block of bytes at each start. Words past a value's end are zero, and add nothing."""
+    width = min(_BLOCK, int(lengths.max()) // 8 * 8 + 8)
+    at_each_byte = np.ndarray(len(padded) - _BLOCK + 1, f"V{width}", padded.data, strides=(1,))
+    words = at_each_byte[starts].view(np.uint64).reshape(len(starts), -1)
+    words &= _MASK_BY_LENGTH[:, : width // 8].take(lengths, axis=0, mode="clip")
+    words ^= words >> 32
+    sums: Index = words @ _WORD_WEIGHTS[: width // 8]
+    return sums
 
 
 def _mix(values: Index) -> Index:

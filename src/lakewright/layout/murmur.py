@@ -58,9 +58,8 @@ def _scramble(block: Index) -> Index:
 
 
 def _absorb(state: Index, block: Index) -> Index:
-    state = _rotate(state ^ _scramble(block), 13) * np.uint32(5)
-    state += 0xE6546B64
-    return state
+    mixed: Index = _rotate(state ^ _scramble(block), 13) * 5 + 0xE6546B64
+    return mixed
 
 
 def _finish(state: Index, length: Index | int) -> Index:

@@ -92,8 +92,9 @@ class InspectReport:
             return [f"{self.table}: not loaded yet"]
         order = ", ".join(self.sort_by or self.zorder_by)
         summary = (
-            f"{self.table}: {self.format} version {self.version}, {counted(self.rows, 'row')}, {format_bytes(self.bytes)} "
-            f"in {counted(len(self.files), 'file')} and {counted(sum(f.row_groups for f in self.files), 'row group')}"
+            f"{self.table}: {self.format} version {self.version}, {counted(self.rows, 'row')}, "
+            f"{format_bytes(self.bytes)} in {counted(len(self.files), 'file')} "
+            f"and {counted(sum(file.row_groups for file in self.files), 'row group')}"
             + (order and f", {'sorted' if self.sort_by else 'Z-ordered'} by {order}")
         )
         partitions = [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -166,7 +166,7 @@ class _Tap:
         self.digests.clear()
         self.sink.reset()
 
-    def run_all(self, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    def run_all(self, tasks: Iterable[Callable[[], Result]]) -> Generator[Result, None, None]:
         return self.sink.run_all(tasks)
 
 

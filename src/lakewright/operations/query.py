@@ -37,7 +37,7 @@ def query(
         """The schema, and then the rows."""
         try:
             with connection:
-                reader = connection.execute(sql).to_arrow_reader(_BATCH_ROWS)
+                reader: pa.RecordBatchReader = connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
                 yield reader.schema
                 yield from reader
         except (duckdb.Error, OSError, pa.ArrowException) as error:
