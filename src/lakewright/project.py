@@ -49,9 +49,13 @@ class Project:
         *,
         engine: Literal["local", "spark"] | None = None,
         memory_limit: int | None = None,
+        spark: Any = None,
         progress: Progress | None = None,
     ) -> None:
-        """`engine` and `memory_limit`, in bytes, take the place of those in `lakewright.yaml`."""
+        """`engine` and `memory_limit`, in bytes, take the place of those in `lakewright.yaml`.
+
+        `spark` is a SparkSession of the caller's, and chooses the Spark engine.
+        """
         self.root = Path(root).resolve()
         if not (self.root / "assets").is_dir():
             raise UsageError(
@@ -62,9 +66,11 @@ class Project:
             raise UsageError("The memory limit must be at least 64MB.")
         settings = load_settings(self.root)
         self.settings = dataclasses.replace(
-            settings, engine=engine or settings.engine, memory_limit=Bytes(memory_limit or settings.memory_limit)
+            settings,
+            engine=engine or ("spark" if spark else settings.engine),
+            memory_limit=Bytes(memory_limit or settings.memory_limit),
         )
-        self.progress = progress
+        self.spark, self.progress = spark, progress
 
     @property
     def tables(self) -> list[str]:
@@ -91,7 +97,7 @@ class Project:
 
         `start` and `end` are inclusive, and select by `source.window`; a datetime selects an hour.
         """
-        with self.open(name) as (contract, table):
+        with self.open(name, loading=True) as (contract, table):
             from lakewright.operations.ingest import Request, ingest
             from lakewright.operations.survey import Selection
 
@@ -100,7 +106,7 @@ class Project:
 
     def write(self, name: str, rows: Any, *, delivery: str | None = None) -> LoadReport:
         """Write an Arrow table, or a Polars or pandas frame. Writing the same `delivery` again swaps its rows."""
-        with self.open(name) as (contract, table):
+        with self.open(name, loading=True) as (contract, table):
             from lakewright.operations.write import write
 
             return write(contract, table, self.engine, rows, delivery)
@@ -114,7 +120,7 @@ class Project:
 
     def replay(self, name: str) -> LoadReport:
         """Read the open rejects again under today's contract, and load those that now fit, once."""
-        with self.open(name) as (contract, table):
+        with self.open(name, loading=True) as (contract, table):
             from lakewright.operations.replay import replay
 
             return replay(contract, table, self.engine)
@@ -198,15 +204,19 @@ class Project:
     def engine(self) -> Engine:
         from lakewright.engines import open_engine
 
-        return open_engine(self.settings, self.progress)
+        return open_engine(self.settings, self.progress, self.spark)
 
     @contextlib.contextmanager
-    def open(self, name: str) -> Iterator[tuple[Contract, Table]]:
+    def open(self, name: str, *, loading: bool = False) -> Iterator[tuple[Contract, Table]]:
         """A contract and its table. Inside the block, storage failures become StorageError, and lose any secret."""
         contract = self.contract(name)
         from lakewright.tables import open_table
 
         try:
+            if contract.expectations and loading:
+                from lakewright.quality.evaluate import check_expectations
+
+                check_expectations(contract)
             yield contract, open_table(contract, self.settings)
         except OSError as error:
             advice = "The table holds only whole, finished steps. Check free space, rights and the connection; then run again."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lakewright.cli.output import ATTENTION, Output, status_of
@@ -31,7 +32,8 @@ def each_table(
         raise UsageError("assets/ has no contract. Write NAME.yaml there, or draft one with `lakewright infer FILE`.")
     for name in names:
         try:
-            warm_up(project.contract(name))
+            if not project.contract(name).expectations:
+                warm_up()
             with output.working(name):
                 report = work(project, name)
         except LakewrightError as error:
@@ -106,3 +108,26 @@ def migrate(options: Namespace, output: Output) -> int:
 
 def rollback(options: Namespace, output: Output) -> int:
     return each_table(options, output, lambda project, name: project.rollback(name, options.version))
+
+
+def inspect(options: Namespace, output: Output) -> int:
+    return each_table(
+        options, output, lambda project, name: project.inspect(name, where=options.where, version=options.version)
+    )
+
+
+def query(options: Namespace, output: Output) -> int:
+    warm_up()
+    from lakewright.cli.rows import print_rows
+
+    rows = open_project(options, output).query(options.sql, version=options.version)
+    print_rows(rows, "json" if output.as_json else options.format)
+    return 0
+
+
+def report(options: Namespace, output: Output) -> int:
+    from lakewright.pages import write_report
+
+    project = open_project(options, output)
+    output.report(write_report(project, options.tables or project.tables, Path(options.output), options.data_docs))
+    return 0

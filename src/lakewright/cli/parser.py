@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any, NoReturn
 
-from lakewright.cli import commands
+from lakewright.cli import authoring, commands
 from lakewright.contract.units import parse_bytes, parse_duration
 from lakewright.errors import UsageError
 
@@ -55,8 +55,9 @@ def build_parser() -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str, tables: str | int | None, *parents: _Parser) -> Any:
+        """Add a command, and return the function that adds its options."""
         each = subparsers.add_parser(name, help=summary, description=summary, parents=[common, *parents])
-        each.set_defaults(handler=getattr(commands, name))
+        each.set_defaults(handler=getattr(authoring if hasattr(authoring, name) else commands, name))
         if tables:
             each.add_argument("tables", metavar="TABLE", nargs=tables, help="default: all" if tables == "*" else None)
         return each.add_argument
@@ -82,4 +83,15 @@ def build_parser() -> argparse.ArgumentParser:
     command("migrate", "apply a contract change that ingest will not apply alone", "*", working, trying)
     option = command("rollback", "restore rows, rejects and ledger of an earlier version", 1)
     option("--to", dest="version", type=int, required=True, metavar="VERSION", help="as `history` lists it")
+    option = command("query", "run SQL over the project's tables", None, working)
+    option("sql", metavar="SQL", help="one SELECT, in DuckDB's dialect")
+    option("--version", type=int, metavar="VERSION", help="read the tables as of this version")
+    option("--format", choices=["table", "csv", "json"], default="table", help="how to print the rows")
+    option = command("inspect", "files, row groups, encodings and statistics", "+")
+    option("--where", metavar="FILTER", help="show what this SQL filter reads and skips")
+    option("--version", type=int, metavar="VERSION", help="inspect an earlier version")
+    option = command("report", "write one self-contained HTML page on the lake", "*")
+    option("-o", "--output", default="report.html", metavar="FILE", help="default: report.html")
+    option("--data-docs", metavar="DIR", help="also build Great Expectations' Data Docs there")
+    authoring.add_commands(command)
     return parser

@@ -7,8 +7,6 @@ import os
 import signal
 import sys
 
-from lakewright.contract import Contract
-
 
 def claim_process() -> None:
     # A load makes few reference cycles, and collecting during imports costs a tenth of a small run.
@@ -20,12 +18,12 @@ def claim_process() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
 
-def warm_up(contract: Contract) -> None:
+def warm_up() -> None:
     """Arrow imports pandas, if it is installed, the first time it sees a Python list: longer than a small load takes.
 
     It asks only once, unless pandas is really needed later.
     """
-    if "pyarrow" not in sys.modules and "pandas" not in sys.modules and not contract.expectations:
+    if "pyarrow" not in sys.modules and "pandas" not in sys.modules:
         sys.meta_path.insert(0, finder := _WithoutPandas())
         try:
             import pyarrow

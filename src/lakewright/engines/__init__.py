@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lakewright.contract import Settings
     from lakewright.engines.protocol import Engine, Progress
 
 
-def open_engine(settings: Settings, progress: Progress | None) -> Engine:
+def open_engine(settings: Settings, progress: Progress | None, session: Any = None) -> Engine:
     from lakewright.engines.local import LocalEngine
     from lakewright.engines.protocol import Silent
 

@@ -57,9 +57,8 @@ class Loader:
                 verdicts.held |= self._screen(step, staging, snapshot)
             held = (*step.survey.held, *_notes(jobs, verdicts.held))
             if step.whole and held:
-                return LoadReport(
-                    self.contract.name, held=held, notes=("The table stays as it is until none is held.",)
-                )
+                note = "The table stays as it is until no file is held."
+                return LoadReport(self.contract.name, held=held, expectations=staging.expectations, notes=(note,))
             taken = [job for job in jobs if job.name not in verdicts.held]
             entries = [self._entry(job, hashes[job.name], staging.readings.get(job.name), loaded_at) for job in taken]
             loaded = tuple(
@@ -72,7 +71,7 @@ class Loader:
                 published = publish(
                     self.table, snapshot, staging, self._books(step, snapshot, taken, entries, loaded_at)
                 )
-        report = LoadReport.of(self.contract.name, published, loaded)
+        report = LoadReport.of(staging, published, loaded)
         return dataclasses.replace(report, held=held, skipped=_notes(jobs, verdicts.skipped))
 
     def _stage(self, step: Step, snapshot: Snapshot | None, layout: Layout, at: datetime) -> tuple[Verdicts, Staging]:

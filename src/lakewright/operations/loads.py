@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from lakewright.contract.units import format_bytes
 from lakewright.engines.delivery import Reading
-from lakewright.operations.publish import Published
+from lakewright.operations.publish import Published, Staging
 from lakewright.operations.report import counted, some
 from lakewright.operations.survey import FileNote
+from lakewright.quality.results import ExpectationResult
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,20 @@ class LoadReport:
     held: tuple[FileNote, ...] = ()
     skipped: tuple[FileNote, ...] = ()
     waiting: tuple[FileNote, ...] = ()
+    expectations: tuple[ExpectationResult, ...] = ()
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, table: str, published: Published, loaded: tuple[Loaded, ...]) -> LoadReport:
+    def of(cls, staging: Staging, published: Published, loaded: tuple[Loaded, ...]) -> LoadReport:
         rows, rejected = sum(each.rows for each in loaded), sum(each.rejected for each in loaded)
-        return cls(table, rows=rows, rejected=rejected, loaded=loaded, **vars(published))
+        return cls(
+            staging.contract.name,
+            rows=rows,
+            rejected=rejected,
+            loaded=loaded,
+            expectations=staging.expectations,
+            **vars(published),
+        )
 
     def __add__(self, step: LoadReport) -> LoadReport:
         """This report, followed by that of a later step."""
@@ -75,6 +84,13 @@ class LoadReport:
                 ]
             ),
             *([f"List them with `lakewright rejects {self.table}`."] if rejecting and not self.dry_run else []),
+            *some(
+                [
+                    f"{each.severity}: {each.message}"
+                    for each in self.expectations
+                    if not each.success and each.severity != "critical"
+                ]
+            ),
             *self._drift("missing", "missing, so null or the default"),
             *self._drift("unknown", "not declared"),
             *some([f"skipped {note}" for note in self.skipped]),

@@ -18,6 +18,7 @@ from lakewright.operations import merge
 from lakewright.operations.admission import remember_columns
 from lakewright.operations.lineage import as_facts, lineages
 from lakewright.operations.rewrite import Names, discard, find_rows, rewrite, without
+from lakewright.quality.results import ExpectationResult
 from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Change, Snapshot, Table
 from lakewright.tables.transact import commit_with_retry
@@ -39,6 +40,7 @@ class Staging:
     committing: bool = False
     """From the moment that a commit is tried until it is known to have failed."""
     rewritten: list[str] = field(default_factory=list)
+    expectations: tuple[ExpectationResult, ...] = ()
 
     def __enter__(self) -> Staging:
         return self
@@ -63,7 +65,14 @@ class Staging:
 
     def screen(self) -> dict[str, str]:
         """Withdraw the deliveries whose rows fail the contract's expectations, and say why."""
-        return {}
+        if not self.contract.expectations or not self.readings:
+            return {}
+        from lakewright.quality.evaluate import evaluate
+
+        evaluation = evaluate(self.contract, self.layout, self.files, list(self.readings))
+        self.expectations = evaluation.results
+        self.withdraw(evaluation.held)
+        return dict(evaluation.held)
 
     def check_counts(self) -> None:
         meant = sum(reading.rows - reading.deleted for reading in self.readings.values())
@@ -155,6 +164,7 @@ def _displace(staging: Staging, snapshot: Snapshot, books: Bookkeeping) -> Chang
     staged = {file.path for file in staging.files}
     add = [file for file in staging.files if file.path not in cuts] + rewritten
     counts = {"removed_rows": sum(cut.count for cut in cuts.values()), "bytes": sum(file.size for file in add)}
+    results = [dataclasses.asdict(result) for result in staging.expectations]
     return Change(
         books.operation,
         add=add,
@@ -163,7 +173,7 @@ def _displace(staging: Staging, snapshot: Snapshot, books: Bookkeeping) -> Chang
         forget=books.forget,
         facts=facts,
         tombstones=tombstones,
-        summary={**books.summary, **counts},
+        summary={**books.summary, **counts, **({"expectations": results} if results else {})},
     )
 
 

@@ -58,7 +58,7 @@ def _attempt(conformer: Conformer, table: Table, engine: Engine) -> LoadReport:
         published = publish(table, snapshot, staging, books) if mended else Published()
     loaded = tuple(Loaded.of(name, reading) for name, reading in readings.items() if name not in held)
     notes = tuple(FileNote(name, reason) for name, reason in held.items())
-    return dataclasses.replace(LoadReport.of(contract.name, published, loaded), held=notes)
+    return dataclasses.replace(LoadReport.of(staging, published, loaded), held=notes)
 
 
 def _mended(entry: Entry, reading: Reading) -> Entry:

@@ -61,7 +61,7 @@ def _attempt(conformer: Conformer, table: Table, engine: Engine, rows: pa.Table,
             parts = staging.files, staging.deletes
             held = find_setbacks(contract, snapshot, snapshot.layout, parts, [name], engine.memory_limit)
         if held:
-            return LoadReport(contract.name, held=(FileNote(name, held[name]),))
+            return LoadReport(contract.name, held=(FileNote(name, held[name]),), expectations=staging.expectations)
         counts = {"rows": reading.rows, "rejected": reading.rejected}
         entry = Entry(name=name, path=name, size=0, mtime_ns=0, hash="", rejects=reading.rejects, loaded_at=now)
         books = Bookkeeping(
@@ -74,4 +74,4 @@ def _attempt(conformer: Conformer, table: Table, engine: Engine, rows: pa.Table,
             summary={"files": 1, **counts},
         )
         published = publish(table, snapshot, staging, books)
-    return LoadReport.of(contract.name, published, (Loaded.of(name, reading, bool(earlier)),))
+    return LoadReport.of(staging, published, (Loaded.of(name, reading, bool(earlier)),))

@@ -1,0 +1,1 @@
+"""Great Expectations on staged rows, before the commit."""
