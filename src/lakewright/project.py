@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,10 +20,13 @@ from lakewright.contract.units import Bytes
 from lakewright.errors import ContractError, LakewrightError, StorageError, UsageError
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from lakewright.engines.protocol import Engine, Progress
     from lakewright.operations.adopt import AdoptReport
     from lakewright.operations.dismiss import DismissReport
     from lakewright.operations.history import HistoryReport
+    from lakewright.operations.inspection import InspectReport
     from lakewright.operations.loads import LoadReport
     from lakewright.operations.migrate import MigrateReport
     from lakewright.operations.optimize import OptimizeReport
@@ -194,6 +197,33 @@ class Project:
 
             return vacuum(contract, table, retention, dry_run)
 
+    def inspect(self, name: str, *, where: str | None = None, version: int | None = None) -> InspectReport:
+        """Files, row groups, encodings and statistics; with `where`, what that SQL filter reads and skips."""
+        with self.open(name) as (contract, table):
+            from lakewright.operations.inspect import inspect
+
+            return inspect(contract, table, where, version)
+
+    def query(self, sql: str, *, version: int | None = None) -> pa.RecordBatchReader:
+        """The rows of one SELECT over the project's tables, as a stream."""
+        from lakewright.operations.query import query
+        from lakewright.tables import open_table
+
+        def opener(name: str) -> Callable[[], Table]:
+            return lambda: open_table(self.contract(name), self.settings)
+
+        with self._explained("query"):
+            return query({name: opener(name) for name in self.tables}, sql, version, self.settings.memory_limit)
+
+    def read(
+        self, name: str, *, columns: Sequence[str] | None = None, where: str | None = None, version: int | None = None
+    ) -> pa.Table:
+        """Some columns of the rows that pass a SQL filter, in memory and in the table's own types."""
+        with self.open(name) as (_, table):
+            from lakewright.operations.read import read
+
+            return read(name, table, columns, where, version, self.settings.memory_limit)
+
     @property
     def landing(self) -> Folder:
         from lakewright.storage import Folder
@@ -208,16 +238,22 @@ class Project:
 
     @contextlib.contextmanager
     def open(self, name: str, *, loading: bool = False) -> Iterator[tuple[Contract, Table]]:
-        """A contract and its table. Inside the block, storage failures become StorageError, and lose any secret."""
+        """A contract and its table. With `loading`, the contract's expectations are checked too."""
         contract = self.contract(name)
         from lakewright.tables import open_table
 
-        try:
+        with self._explained(name):
             if contract.expectations and loading:
                 from lakewright.quality.evaluate import check_expectations
 
                 check_expectations(contract)
             yield contract, open_table(contract, self.settings)
+
+    @contextlib.contextmanager
+    def _explained(self, name: str) -> Iterator[None]:
+        """Storage failures become StorageError, and no error keeps a secret."""
+        try:
+            yield
         except OSError as error:
             advice = "The table holds only whole, finished steps. Check free space, rights and the connection; then run again."
             raise StorageError(self.settings.redact(f"{name}: {str(error).rstrip('.')}. {advice}")) from None
