@@ -1,6 +1,6 @@
 import itertools
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pyarrow as pa
@@ -73,15 +73,15 @@ def test_many_partitions_get_one_file_each(tmp_path, memory):
 def test_memory_follows_the_limit(tmp_path):
     limit = 16 << 20
     layout = layout_for(tmp_path, numbered(1).schema, sort_by=("key",))
-    original, held = pa.default_memory_pool(), []
-    with Arranger(layout, limit, 1) as arranger, ThreadPoolExecutor(1) as pool:
-        before = original.bytes_allocated()
+    held = []
+    with Arranger(layout, limit, 1) as arranger, ThreadPoolExecutor(2) as pool:
+        before = pa.total_allocated_bytes()
         for seed in range(40):
             arranger.add(numbered(50_000, seed), seed)
-        writing = ThreadPoolExecutor(1).submit(arranger.write, pool)
+        writing = pool.submit(arranger.write, pool)
         while not writing.done():
-            held.append(original.bytes_allocated() - before)
-            pa.compress(bytes(200_000))
+            held.append(pa.total_allocated_bytes() - before)
+            wait([writing], timeout=0.001)
     assert sum(file.rows for file in writing.result()) == 2_000_000
     assert max(held) < 1.25 * limit
 
@@ -93,10 +93,9 @@ def test_discard_forgets_only_what_the_tag_had_so_far(tmp_path, size, memory):
     lonely = parts[0].set_column(4, "p", pa.repeat(9, size))
     layout = layout_for(tmp_path, lonely.schema, ["p"])
     with Arranger(layout, memory, 2) as arranger, ThreadPoolExecutor(2) as pool:
+        arranger.add(parts[3], 2)
         for _ in range(3000 if size == 10 else 1):
             arranger.add(lonely, 1)
-            if _ == 0:
-                arranger.add(parts[3], 2)
         arranger.add(parts[1], 0)
         arranger.discard(1)
         arranger.add(parts[2], 1)
@@ -119,6 +118,20 @@ def test_tiny_tables_from_many_threads_keep_the_order_of_their_tags(tmp_path):
     with Arranger(layout, AMPLE, 4) as arranger, ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda pair: arranger.add(pair[1], pair[0]), reversed(list(enumerate(chunks(rows, 3))))))
         assert stored(layout, arranger.write(pool)).equals(rows)
+
+
+@pytest.mark.parametrize("partition_by", [[], ["p"]])
+def test_waiting_rows_keep_no_buffer_of_the_callers_alive(tmp_path, partition_by):
+    rows = numbered(100_000)
+    with Arranger(layout_for(tmp_path, rows.schema, partition_by), AMPLE, 1) as arranger:
+        before = pa.total_allocated_bytes()
+        words = pa.repeat("word", 5_000_000).slice(0, 1)
+        codes = pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), words)
+        arranger.add(
+            rows.set_column(2, "word", codes).set_column(3, "noise", pa.repeat(0.5, 5_000_000)[: len(rows)]), 0
+        )
+        del words, codes
+        assert rows.nbytes / 2 < pa.total_allocated_bytes() - before < 2 * rows.nbytes
 
 
 def test_no_rows_give_no_files(tmp_path):

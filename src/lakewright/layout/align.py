@@ -6,7 +6,8 @@ A carried decimal of up to 18 digits is 64 bits wide, and a carried string colum
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -54,8 +55,18 @@ def with_dictionaries(schema: pa.Schema, names: Collection[str]) -> pa.Schema:
 
 def join(parts: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
     """The parts end to end in one chunk, in the columns and types of `schema`."""
-    columns = [_concat([chunk for part in parts for chunk in part[field.name].chunks], field.type) for field in schema]
+    names = schema.names
+    alike = chain_alike(part.select(names) for part in parts)
+    columns = [
+        _concat([chunk for part in alike for chunk in part.column(number).chunks], type_)
+        for number, type_ in enumerate(schema.types)
+    ]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def chain_alike(tables: Iterable[pa.Table]) -> list[pa.Table]:
+    """Neighbours of one schema as one table, with no copy, so that work per column is done once for them all."""
+    return [pa.concat_tables(run) for _, run in itertools.groupby(tables, lambda table: table.schema)]
 
 
 def arrays_of(table: pa.Table) -> list[pa.Array]:

@@ -18,7 +18,7 @@ from lakewright.layout.buffers import floats, halves, integers, is_text, is_wide
 from lakewright.layout.model import Digest
 from lakewright.layout.partition import group_rows
 
-_ROWS_IN_CACHE = 16_384
+_ROWS_IN_CACHE = 32_768
 _STEP = 0x9E3779B97F4A7C15
 _BLOCK = 64
 _LONG_TEXT = 512

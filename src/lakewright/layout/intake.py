@@ -16,6 +16,7 @@ from lakewright.layout.align import (
     arrays_of,
     carried_schema,
     carry,
+    chain_alike,
     dictionary_savings,
     join,
     tighten,
@@ -94,13 +95,7 @@ class Intake:
                     self._shelve(gather(table, rows), kept)
 
     def _join(self, tables: Sequence[pa.Table]) -> pa.Table:
-        alike: list[list[pa.Table]] = []
-        for table in tables:
-            if alike and table.schema.equals(alike[-1][0].schema):
-                alike[-1].append(table)
-            else:
-                alike.append([table])
-        parts = [carry(pa.concat_tables(group), self._carried) for group in alike]
+        parts = [carry(table, self._carried) for table in chain_alike(tables)]
         if len(parts) == 1:
             return join(parts, parts[0].schema)
         savings: Counter[str] = Counter()

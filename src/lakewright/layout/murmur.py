@@ -54,12 +54,16 @@ def _rotate(values: Index, bits: int) -> Index:
 
 
 def _scramble(block: Index) -> Index:
-    return _rotate(block * 0xCC9E2D51, 15) * np.uint32(0x1B873593)
+    scrambled = _rotate(block * 0xCC9E2D51, 15)
+    scrambled *= 0x1B873593
+    return scrambled
 
 
 def _absorb(state: Index, block: Index) -> Index:
-    mixed: Index = _rotate(state ^ _scramble(block), 13) * 5 + 0xE6546B64
-    return mixed
+    state = _rotate(state ^ _scramble(block), 13)
+    state *= 5
+    state += 0xE6546B64
+    return state
 
 
 def _finish(state: Index, length: Index | int) -> Index:

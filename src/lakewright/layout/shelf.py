@@ -13,7 +13,6 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from lakewright.errors import StorageError
-from lakewright.layout.align import arrays_of
 
 _SPILL_FILE_BYTES = 256 << 20
 _BYTES_PER_ARRAY = 600
@@ -126,10 +125,11 @@ class Shelf:
 
 def copy(table: pa.Table) -> pa.Table:
     """The same rows in buffers of their own."""
-
-    def copied(array: pa.Array) -> pa.Array:
-        if pa.types.is_dictionary(array.type):
-            return pa.DictionaryArray.from_arrays(copied(array.indices), copied(array.dictionary), safe=False)
-        return pa.concat_arrays([array])
-
-    return pa.Table.from_arrays([copied(array) for array in arrays_of(table)], schema=table.schema)
+    copied = pa.concat_batches(table.to_batches())
+    for number, type_ in enumerate(table.schema.types):
+        if isinstance(type_, pa.DictionaryType):
+            # Joining shares a dictionary instead of copying it.
+            array = copied.column(number)
+            own = pa.DictionaryArray.from_arrays(array.indices, pa.concat_arrays([array.dictionary]), safe=False)
+            copied = copied.set_column(number, table.field(number), own)
+    return pa.Table.from_batches([copied])
