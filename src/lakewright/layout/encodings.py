@@ -20,8 +20,7 @@ DICTIONARY = "RLE_DICTIONARY"
 GROUP_ROWS = 100_000
 """Few enough that a filter on the sort key reads little besides its rows."""
 
-_MAX_GROUP_ROWS = 1_000_000
-_MIN_GROUP_BYTES = 1 << 20
+_TOO_SMALL_TO_SKIP_IN = 1 << 20
 _MIN_ROWS_FOR_TRIAL = 4096
 _SAMPLE_ROWS = 16_384
 _PAGE_ROWS = 20_000
@@ -32,7 +31,11 @@ _WORTH_A_SLOWER_ENCODING = 0.95
 class Recipe:
     encodings: tuple[str, ...]
     """One for each leaf."""
-    group_rows: int = GROUP_ROWS
+    whole_up_to: int = GROUP_ROWS
+    """The most rows of a partition that is so small that one dictionary is worth more than skipping."""
+
+    def group_rows(self, partition_rows: int) -> int:
+        return partition_rows if partition_rows <= self.whole_up_to else GROUP_ROWS
 
 
 def candidates(type_: pa.DataType) -> tuple[str, ...]:
@@ -70,10 +73,10 @@ def choose_recipe(sample: pa.Table, rows: int, level: int | None) -> Recipe:
         for number, trial in zip(tried, results, strict=True):
             trials[number][options[number][turn]] = trial
 
-    # Narrow rows get longer row groups, in which a dictionary may pay that would not in short ones.
     size = sum(_best(column, GROUP_ROWS / sample.num_rows)[1] for column in trials)
-    group_rows = min(_MAX_GROUP_ROWS, max(GROUP_ROWS, int(GROUP_ROWS * _MIN_GROUP_BYTES / size)))
-    return Recipe(tuple(_best(column, min(rows, group_rows) / sample.num_rows)[0] for column in trials), group_rows)
+    whole_up_to = max(GROUP_ROWS, int(GROUP_ROWS * _TOO_SMALL_TO_SKIP_IN / size))
+    scale = (rows if rows <= whole_up_to else GROUP_ROWS) / sample.num_rows
+    return Recipe(tuple(_best(column, scale)[0] for column in trials), whole_up_to)
 
 
 def writer_options(columns: Sequence[Leaf], encodings: Sequence[str], level: int | None) -> dict[str, Any]:

@@ -67,8 +67,9 @@ def _absorb(state: Index, block: Index) -> Index:
 
 
 def _finish(state: Index, length: Index | int) -> Index:
-    state = state ^ length
-    state = (state ^ state >> 16) * 0x85EBCA6B
-    state = (state ^ state >> 13) * 0xC2B2AE35
+    state ^= length
+    for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        state ^= state >> shift
+        state *= multiplier
     state ^= state >> 16
     return state

@@ -78,7 +78,7 @@ class FileWriter:
             count = run.table.num_rows
             fitting = max(1, self._group_bytes * count // max(1, run.table.nbytes))
             recipe = self._recipe(run, rows, fitting)
-            groups = math.ceil(count / min(recipe.group_rows, fitting))
+            groups = math.ceil(count / min(recipe.group_rows(rows), fitting))
             for number in range(groups):
                 table = self._gather(run, number * count // groups, (number + 1) * count // groups)
                 yield _RowGroup(table, fingerprint(table), recipe)
