@@ -17,6 +17,7 @@ import pyarrow.fs as pafs
 from lakewright.errors import ContractError, import_extra
 
 _S3, _GOOGLE, _AZURE = ("s3", "s3a"), ("gs",), ("abfs", "abfss", "az")
+_S3_ACCESS = ("region", "access_key_id", "secret_access_key", "session_token")
 _PREFIX = re.compile("^(aws|azure_storage|azure|google)_")
 _SYNONYMS = {"endpoint": "endpoint_url", "default_region": "region", "token": "session_token", "sas_key": "sas_token"}
 
@@ -44,27 +45,22 @@ def delta_options(url: str, options: Mapping[str, str]) -> dict[str, str] | None
             "Remove `aws_s3_allow_unsafe_rename` and `conditional_put`."
         )
     unencrypted = {"allow_http": "true"} if plain.get("endpoint_url", "").startswith("http://") else {}
-    renamed = ("endpoint_url", "region", "access_key_id", "secret_access_key", "session_token")
+    renamed = ("endpoint_url", *_S3_ACCESS)
     others = {key: value for key, value in options.items() if _plain_name(key) not in (*renamed, *unencrypted)}
     return others | {f"aws_{key}": plain[key] for key in renamed if key in plain} | unencrypted
 
 
 def check_conditional_put(scratch_url: str, options: Mapping[str, str]) -> None:
-    """Refuse an S3 server that lets a second writer create the same object. Google and Azure never do."""
-    if scratch_url.partition("://")[0] not in _S3:
+    """Refuse an S3-compatible server that lets a second writer create the same object. The big clouds never do."""
+    plain = _plain(options)
+    endpoint = plain.get("endpoint_url") or os.environ.get("AWS_ENDPOINT_URL")
+    if scratch_url.partition("://")[0] not in _S3 or not endpoint:
         return
     obstore = import_extra("obstore", "s3")
-    config = _plain(options)
     bucket, _, prefix = store_path(scratch_url).partition("/")
-    known = {"endpoint_url": "endpoint", "virtual_hosted_style_request": "virtual_hosted_style_request"} | {
-        key: key for key in ("region", "access_key_id", "secret_access_key", "session_token", "skip_signature")
-    }
-    store = obstore.store.S3Store(
-        bucket,
-        config={known[key]: value for key, value in config.items() if key in known},
-        client_options={"allow_http": True},
-        retry_config={"max_retries": 3},
-    )
+    keys = (*_S3_ACCESS, "skip_signature", "virtual_hosted_style_request")
+    config = {key: plain[key] for key in keys if key in plain} | {"endpoint": endpoint}
+    store = obstore.store.S3Store(bucket, config=config, client_options={"allow_http": True})
     probe = f"{prefix}/{uuid.uuid4().hex}"
     store.put(probe, b"first")
     try:
@@ -101,6 +97,7 @@ def _filesystem(root: str, items: tuple[tuple[str, str], ...]) -> pafs.FileSyste
             session_token=options.get("session_token"),
             anonymous=options.get("skip_signature", "").lower() == "true",
             region=options.get("region") or os.environ.get("AWS_REGION"),
+            allow_delayed_open=True,
             endpoint_override=options.get("endpoint_url"),
             force_virtual_addressing=options.get("virtual_hosted_style_request", "").lower() == "true",
         )

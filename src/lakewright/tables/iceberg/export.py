@@ -1,5 +1,8 @@
 """Read-only Iceberg metadata over another format's Parquet files, laid out as a Hadoop table."""
 
+# PyIceberg's models take their fields by name, where mypy expects the hyphenated aliases.
+# mypy: disable-error-code="call-arg"
+
 from __future__ import annotations
 
 import uuid

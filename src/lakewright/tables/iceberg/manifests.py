@@ -3,6 +3,9 @@
 PyIceberg's own producers cannot write a `replace`, merge manifests only on appends, and then rewrite all of them.
 """
 
+# PyIceberg's models take their fields by name, where mypy expects the hyphenated aliases.
+# mypy: disable-error-code="call-arg"
+
 from __future__ import annotations
 
 import itertools

@@ -1,5 +1,8 @@
 """Iceberg's schema, partition spec and sort order, to and from a layout."""
 
+# PyIceberg's models take their fields by name, where mypy expects the hyphenated aliases.
+# mypy: disable-error-code="call-arg"
+
 from __future__ import annotations
 
 import itertools

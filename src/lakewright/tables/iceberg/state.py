@@ -1,5 +1,8 @@
 """One version of an Iceberg table, and the commits against it."""
 
+# PyIceberg's models take their fields by name, where mypy expects the hyphenated aliases.
+# mypy: disable-error-code="call-arg"
+
 from __future__ import annotations
 
 import contextlib
@@ -47,12 +50,12 @@ class IcebergState:
         self._reader = ManifestReader(table.io)
         self.folder = folder_at(metadata.location, table.io.properties)
         self.version = _version(snapshot)
-        self.next_version = metadata.last_sequence_number + 1
+        self.next_version = metadata.next_sequence_number()
         self.last_field_id = metadata.last_column_id
         self.token: Hashable = (
             metadata.table_uuid,
             metadata.current_snapshot_id,
-            metadata.last_sequence_number,
+            self.next_version,
             metadata.current_schema_id,
             metadata.default_spec_id,
         )
