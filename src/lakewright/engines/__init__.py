@@ -10,7 +10,12 @@ if TYPE_CHECKING:
 
 
 def open_engine(settings: Settings, progress: Progress | None, session: Any = None) -> Engine:
+    """Starts nothing. `session` is a SparkSession of the caller's."""
     from lakewright.engines.local import LocalEngine
     from lakewright.engines.protocol import Silent
 
+    if settings.engine == "spark":
+        from lakewright.engines.spark.engine import SparkEngine
+
+        return SparkEngine(settings, progress or Silent(), session)
     return LocalEngine(settings.memory_limit, progress or Silent())

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -29,6 +29,13 @@ from lakewright.storage import Folder, StoredFile
 
 _MOST_NAMES = 1000
 _FRAME_ROWS = 1 << 16
+CHANGED = (
+    "the file changed while it was read; the next run tries again. "
+    "To wait for whole files, set `source.ready_marker` or `source.min_age`."
+)
+
+Tally = tuple[int, Conformed]
+"""How many rows a block gave, and all else that came of it."""
 
 
 @dataclass
@@ -43,8 +50,9 @@ class Reading:
     deleted: int = 0
     rejected: int = 0
     first_reject: str = ""
-    rejects: str | None = None
-    deletes: str | None = None
+    rejects: str | None = field(default=None, compare=False)
+    deletes: str | None = field(default=None, compare=False)
+    """Paths of side files. Each reading of the same records gives them new names."""
     blank: bool = False
     brought: set[str] = field(default_factory=set)
     missing: tuple[str, ...] = ()
@@ -87,21 +95,14 @@ class Intake:
 
     def attempt(self, sink: Sink, reading: Reading, answers: dict[str, str] | None) -> dict[str, str] | None:
         """Read everything. Returns the file's true spellings if it must be read again with them."""
-        contract, folder = self.conformer.contract, self.layout.folder if self.keep_side_files else None
-        constants = delivery_constants(contract, path_texts(contract, self.path), self.loaded_at)
+        folder = self.layout.folder if self.keep_side_files else None
         with SideFile(folder, REJECTS) as rejects, SideFile(folder, SCRATCH) as deletes, self.open(reading) as document:
             spelling = Spelling(document.context.get("delimiter"), answers or document.context.get("answers"))
-
-            def task(parse: Callable[[], Batch]) -> tuple[int, Conformed]:
-                conformed = self.conformer.conform(parse(), self.name, constants, spelling)
-                sink.add(conformed.rows)
-                return conformed.rows.num_rows, conformed.without_rows()
-
-            with contextlib.closing(sink.run_all(functools.partial(task, each) for each in document.blocks)) as results:
+            with contextlib.closing(self.conform_blocks(sink, document, spelling)) as results:
                 for rows, conformed in results:
                     _count(reading, rows, conformed)
                     rejects.write(conformed.rejects)
-                    deletes.write(conformed.deletes and align(conformed.deletes, self._schema_of(conformed.deletes)))
+                    deletes.write(conformed.deletes)
                     self.check(reading, document, finished=False)
             settled = spelling.settle()
             if not spelling.guessed_right(settled):
@@ -110,6 +111,19 @@ class Intake:
             reading.rejects = rejects.keep({CONTEXT: json.dumps(document.context | {"answers": settled})})
             reading.deletes = deletes.keep({})
         return None
+
+    def conform_blocks(self, sink: Sink, document: Document, spelling: Spelling) -> Generator[Tally, None, None]:
+        """Give each block's rows to the sink."""
+        contract = self.conformer.contract
+        constants = delivery_constants(contract, path_texts(contract, self.path), self.loaded_at)
+
+        def task(parse: Callable[[], Batch]) -> Tally:
+            conformed = self.conformer.conform(parse(), self.name, constants, spelling)
+            sink.add(conformed.rows)
+            deletes = conformed.deletes and align(conformed.deletes, self._schema_of(conformed.deletes))
+            return conformed.rows.num_rows, replace(conformed.without_rows(), deletes=deletes)
+
+        return sink.run_all(functools.partial(task, each) for each in document.blocks)
 
     def _schema_of(self, rows: pa.Table) -> pa.Schema:
         return pa.schema([self.layout.schema.field(name).with_nullable(True) for name in rows.column_names])
@@ -171,6 +185,12 @@ class Delivery(NewRecords):
 
     @contextlib.contextmanager
     def open(self, reading: Reading) -> Iterator[Document]:
+        with self.open_file() as (file, document):
+            yield document
+            reading.hash = self.finish(file)
+
+    @contextlib.contextmanager
+    def open_file(self) -> Iterator[tuple[HashedFile, Document]]:
         supplied = set(path_texts(self.conformer.contract, self.path))
         try:
             opened = self.landing.open(self.path)
@@ -182,13 +202,14 @@ class Delivery(NewRecords):
         with opened:
             file = HashedFile(opened, self.file.size)
             with open_document(file, self.path, self.conformer.source, self.conformer.columns, supplied) as document:
-                yield document
-            reading.hash = file.digest()
+                yield file, document
+
+    def finish(self, file: HashedFile) -> str:
+        """The hash of the whole file."""
+        content_hash = file.digest()
         if file.position != self.file.size or self.landing.stat(self.path) not in (self.file, None):
-            raise HeldError(
-                "the file changed while it was read; the next run tries again. "
-                "To wait for whole files, set `source.ready_marker` or `source.min_age`."
-            )
+            raise HeldError(CHANGED)
+        return content_hash
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from lakewright.landing.csv_fields import CsvText, Dialect
 from lakewright.landing.csv_header import MAX_TITLE_LINES, find_header, flat_names, header_matcher
 from lakewright.landing.limits import MAX_RECORD_BYTES, check_record_size
 from lakewright.landing.stream import read_head
-from lakewright.landing.values import Batch, Document
+from lakewright.landing.values import Batch, Document, RecordText
 from lakewright.landing.vectors import Index, bitmap, count_lines, cut, is_valid, lines_at
 
 _QUOTE_HINT = "Look for a quote that is never closed; if quotes are plain text in this feed, set `source.quote: ''`."
@@ -39,7 +39,9 @@ def read_csv(text: Iterator[bytes], source: Source, columns: Mapping[str, Column
     rest = itertools.chain([head[header.size :]], text)
     blocks = _blocks(rest, header.dialect, 1 + count_lines(head[: header.size]), source.skip_footer)
     context = {"format": "csv", "names": header.names, **dataclasses.asdict(header.dialect)}
-    return Document((functools.partial(parser.parse, block) for block in blocks), context, parser.lacking)
+    texts = ((block.text, block.first_line) for block in blocks)
+    apart = RecordText(header.size, texts, lambda text, line: parser.parse(CsvText(text, header.dialect, line)))
+    return Document((functools.partial(parser.parse, block) for block in blocks), context, parser.lacking, text=apart)
 
 
 def _has_lines(head: bytes, count: int) -> bool:

@@ -18,7 +18,7 @@ from lakewright.landing.json_tape import CLOSE_OBJECT, OBJECT, SPACE, Tape, coun
 from lakewright.landing.json_values import JsonValues, find_invalid
 from lakewright.landing.limits import check_record_size
 from lakewright.landing.stream import read_head
-from lakewright.landing.values import Batch, Broken, Document
+from lakewright.landing.values import Batch, Broken, Document, RecordText
 from lakewright.landing.vectors import Index, count_lines, cut, line_ends, lines_at, ranges
 
 _SAMPLE_BYTES = 1 << 16
@@ -28,12 +28,11 @@ _WHOLE_OBJECT = re.compile(rb"\{.*\}\s*")
 def read_json(text: Iterator[bytes], source: Source) -> Document:
     head = read_head(text, lambda head: len(head) > _SAMPLE_BYTES)
     text = itertools.chain([head], text)
-    blocks: Iterator[Callable[[], Batch]]
     if source.records is None and _is_line_by_line(head):
-        blocks = (functools.partial(parse_lines, *block) for block in _line_blocks(text))
-    else:
-        blocks = _piece_blocks(split_document(text, source.records))
-    return Document(blocks, {"format": "json"})
+        apart = RecordText(0, _line_blocks(text), parse_lines)
+        blocks = (functools.partial(parse_lines, *block) for block in apart.blocks)
+        return Document(blocks, {"format": "json"}, text=apart)
+    return Document(_piece_blocks(split_document(text, source.records)), {"format": "json"})
 
 
 def _is_line_by_line(head: bytes) -> bool:

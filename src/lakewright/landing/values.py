@@ -88,6 +88,16 @@ class Batch:
         return (self.numbers or self.lines)()
 
 
+class RecordText(NamedTuple):
+    """A document's blocks as text that can be parsed apart from the rest. Use these or `Document.blocks`."""
+
+    start: int
+    """The bytes of text before the first block."""
+    blocks: Iterator[tuple[bytes, int]]
+    """End to end, each with the number of its first line."""
+    parse: Callable[[bytes, int], Batch]
+
+
 @dataclass(frozen=True)
 class Document:
     """An open file."""
@@ -100,3 +110,5 @@ class Document:
     """Declared fields that a flattened struct does not bring."""
     blank: bool = False
     """Whether the file has nothing but white space: no header, no records, not even an empty array."""
+    text: RecordText | None = None
+    """For CSV and JSON Lines."""

@@ -1,0 +1,103 @@
+"""The Spark to run on: the caller's, one that is running already, or one of our own for the life of the process."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from typing import Any
+
+from lakewright.contract import Settings
+from lakewright.errors import UsageError, import_extra
+
+DELTA_PACKAGE = "io.delta:delta-spark_4.1_2.13:4.4.1"
+DELTA_SETTINGS = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+}
+_DEFAULTS = {
+    "spark.ui.showConsoleProgress": "false",
+    "spark.redaction.regex": "(?i)secret|password|token|credential|key|sas",
+}
+_ON_ONE_MACHINE = {
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.host": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.shuffle.compress": "false",
+}
+_STARTING = threading.Lock()
+
+
+def running_context() -> Any:
+    """None if there is none. Starts nothing."""
+    return sys.modules["pyspark"].SparkContext._active_spark_context if "pyspark" in sys.modules else None
+
+
+def open_context(settings: Settings, session: Any) -> Any:
+    if session is not None:
+        if not hasattr(session, "_jsc"):
+            raise UsageError("`spark` must be a classic SparkSession. Spark Connect cannot run Lakewright's tasks.")
+        return session.sparkContext
+    with _STARTING:
+        return running_context() or _start(settings)
+
+
+def _start(settings: Settings) -> Any:
+    pyspark = import_extra("pyspark", "spark")
+    wanted = {"spark.app.name": "lakewright", **_for_delta(settings), **settings.spark}
+    if pyspark.SparkContext._gateway is None:
+        pyspark.SparkContext._ensure_initialized(gateway=_launch(pyspark, settings, wanted))
+    conf = pyspark.SparkConf().setAll(list(wanted.items()))
+    is_local = conf.get("spark.master", "local").startswith("local")
+    for key, value in (_DEFAULTS | (_ON_ONE_MACHINE if is_local else {})).items():
+        conf.setIfMissing(key, value)
+    try:
+        context = pyspark.SparkContext(conf=conf)
+    except Exception as error:
+        cause = next((line for line in str(error).splitlines() if line.startswith(": ")), str(error)).lstrip(": ")
+        raise UsageError(settings.redact(f"Spark did not start: {cause}. Check `spark` in lakewright.yaml.")) from None
+    if is_local and "PYSPARK_PYTHON" not in os.environ:
+        context.pythonExec = sys.executable
+    return context
+
+
+def _for_delta(settings: Settings) -> dict[str, str]:
+    """Jars are given when the JVM starts, and one JVM serves all of a project's tables."""
+    if not any(b"cluster_by" in path.read_bytes() for path in (settings.root / "assets").glob("*.y*ml")):
+        return {}
+    return DELTA_SETTINGS | ({} if "spark.jars" in settings.spark else {"spark.jars.packages": DELTA_PACKAGE})
+
+
+def _launch(pyspark: Any, settings: Settings, wanted: dict[str, str]) -> Any:
+    from pyspark.errors import PySparkRuntimeError
+    from pyspark.java_gateway import launch_gateway
+
+    if not shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None):
+        raise UsageError(
+            "Spark needs Java 17 or later, and none was found. Install one (on Debian, `default-jre-headless`), "
+            "or point JAVA_HOME at it."
+        )
+    # These go on the JVM's command line, which every user of the machine can read. The rest follow once it runs.
+    public = [(key, value) for key, value in wanted.items() if settings.redact(value) == value]
+    with tempfile.TemporaryFile() as log:
+        output = sys.__stderr__ if "spark.log.level" in wanted else log
+        try:
+            return launch_gateway(pyspark.SparkConf().setAll(public), {"stdout": output, "stderr": output})
+        except PySparkRuntimeError:
+            log.seek(0)
+            raise UsageError(settings.redact(_why_not(log.read().decode(errors="replace")))) from None
+
+
+def _why_not(log: str) -> str:
+    lines = [line.strip() for line in log.splitlines() if "Exception" in line or "Error" in line]
+    cause = lines[0][:400].rstrip(".") if lines else "Java ended at once"
+    if "unresolved dependency" in log or "download failed" in log:
+        remedy = (
+            "A jar could not be fetched: in lakewright.yaml, under `spark`, set `spark.jars.repositories` to a Maven "
+            "repository that this machine reaches, or `spark.jars` to copies of the jars"
+        )
+    else:
+        remedy = "Check that `java -version` says 17 or later, and the `spark` settings in lakewright.yaml"
+    return f"Spark did not start: {cause}. {remedy}."
