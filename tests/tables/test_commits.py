@@ -197,3 +197,35 @@ def test_opening_a_table_imports_only_its_own_library(lake):
     )
     found = subprocess.run([sys.executable, "-c", script, lake.root], capture_output=True, text=True, check=True)
     assert found.stdout.split() == [{"delta": "deltalake", "iceberg": "pyiceberg"}[lake.format]]
+
+
+@pytest.mark.parametrize("write", ["append", "add column", "relax", "overwrite", "repartition", "restore"])
+def test_each_kind_of_delta_commit_loses_to_one_made_at_the_last_moment(delta, write):
+    columns = {"id": {"type": "bigint", "required": True}, "v": "string"}
+    delta.declare(columns)
+    delta.load("a", 1)
+    rival = delta.open()
+    table = delta.declare(
+        {"add column": columns | {"w": "int"}, "relax": {"v": "string"}, "overwrite": {"id": "int"}}.get(
+            write, columns
+        ),
+        partition_by=["v"] if write == "repartition" else [],
+    )
+    snapshot = table.snapshot()
+    open_for_writing = snapshot.state._open_for_writing
+
+    def open_and_be_overtaken():
+        handle = open_for_writing()
+        rival.commit(Change("dismiss", record=[entry("rival", 0)]), rival.snapshot())
+        return handle
+
+    snapshot.state._open_for_writing = open_and_be_overtaken
+    layout, old = table.migration_layout(snapshot), table.files_to_rewrite(snapshot)
+    with pytest.raises(ConflictError):
+        if write == "restore":
+            table.restore(table.snapshot(0), snapshot)
+        else:
+            table.migrate(
+                Change("migrate", write_files(layout, [{"id": 1}], "a") if old else (), old), layout, snapshot
+            )
+    assert (table.snapshot().version, delta.names()) == (2, ["a", "rival"])

@@ -208,3 +208,11 @@ def test_an_iceberg_client_reads_a_delta_table_after_every_commit(delta):
     vacuum(delta.contract, delta.table, timedelta(0))
     assert (exported(), exported("w = 1")) == ([1, 2, 30, 40], [40])
     assert len(list(delta.path.glob("_lakewright/iceberg/metadata/*.json"))) == 1
+
+
+def test_a_restore_that_brings_back_rolled_back_rows_is_noticed(delta):
+    delta.load("a", 1)
+    rollback(delta.contract, delta.table, 0)
+    delta.foreign_restore(1)
+    with pytest.raises(TableError, match="restored"):
+        delta.load("a", 1)

@@ -97,7 +97,7 @@ class TableSnapshot:
 
     @cached_property
     def disturbance(self) -> str | None:
-        if not self.ledger.manifest.segments:
+        if not self.ledger.id:
             return None
         with self.binding.explained():
             merges = self.binding.contract.mode == "merge"

@@ -30,7 +30,7 @@ from lakewright.layout.read import read_file
 from lakewright.storage import Folder, sync
 from lakewright.tables.adapter import Activity, Stamp
 from lakewright.tables.delta import log
-from lakewright.tables.delta.features import unsupported_features
+from lakewright.tables.delta.features import CHANGE_READING, unsupported_features
 from lakewright.tables.delta.files import actions, live_files
 from lakewright.tables.delta.schema import delta_schema, partition_rule, stored_schema, visible_schema, visible_value
 from lakewright.tables.protocol import Change, Commit, References
@@ -86,6 +86,11 @@ class DeltaState:
 
     @cached_property
     def files(self) -> Sequence[DataFile]:
+        if features := CHANGE_READING.intersection(unsupported_features(self._handle)):
+            raise TableError(
+                f"{self.folder.url}: the table uses {' and '.join(sorted(features))}, so its data files do not show "
+                "its rows as they are. Drop that from the table, or load into a new one."
+            )
         return live_files(self._handle, self.folder, self.schema, self.partition_by)
 
     def obstacles(self) -> list[str]:

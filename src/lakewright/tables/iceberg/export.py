@@ -11,6 +11,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil, TableMetadataV2
 from pyiceberg.table.name_mapping import create_mapping_from_schema
 from pyiceberg.table.snapshots import SnapshotLogEntry
+from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from lakewright.layout.model import Layout
 from lakewright.storage import Folder
@@ -71,6 +72,7 @@ def _describe(state: State, layout: Layout, change: Change | None) -> TableMetad
         last_partition_id=spec.last_assigned_field_id,
         schemas=[schema],
         partition_specs=[spec],
+        sort_orders=[UNSORTED_SORT_ORDER],
         snapshots=[snapshot],
         snapshot_log=[SnapshotLogEntry(snapshot_id=snapshot.snapshot_id, timestamp_ms=snapshot.timestamp_ms)],
         current_snapshot_id=snapshot.snapshot_id,

@@ -63,7 +63,6 @@ class SnapshotWriter:
     specs: Mapping[int, PartitionSpec]
     sequence_number: int
     snapshot_id: int = field(default_factory=lambda: uuid.uuid4().int >> 65)
-    written: list[str] = field(default_factory=list)
 
     def write(
         self,
@@ -155,8 +154,7 @@ class SnapshotWriter:
         return manifests
 
     def _new_path(self, prefix: str) -> str:
-        self.written.append(f"{self.location}/{prefix}{uuid.uuid4()}.avro")
-        return self.written[-1]
+        return f"{self.location}/{prefix}{uuid.uuid4()}.avro"
 
 
 def _live(manifest: ManifestFile) -> int:
