@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 import signal
 import sys
+
+_MALLOC_OPTIONS = {-1: 64 << 20, -2: 64 << 20, -3: 32 << 20}
+"""glibc's trim threshold, top pad and mmap threshold."""
 
 
 def claim_process() -> None:
@@ -13,6 +17,11 @@ def claim_process() -> None:
     gc.set_threshold(200_000)
     # numpy starts a thread per core for linear algebra, which nothing here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Fresh pages are dear. Arrow's default allocator keeps giving them back, and so does glibc unless told not to.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        for option, value in _MALLOC_OPTIONS.items():
+            mallopt(option, value)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -18,6 +18,7 @@ from lakewright.conform.rejects import tabulate
 from lakewright.conform.spelling import Spelling
 from lakewright.contract import RESCUED, SOURCE_FILE, SOURCE_LINE, Contract, Source
 from lakewright.landing.arrow_values import as_text, json_objects
+from lakewright.landing.leaves import map_leaves
 from lakewright.landing.matching import Matcher
 from lakewright.landing.values import Batch
 from lakewright.landing.vectors import Mask, is_true, is_valid, wrap
@@ -72,7 +73,10 @@ class Conformer:
             extras += inner
         deleting = self._deleting(arrays, count)
         check_presence(arrays, deleting, notes)
-        arrays = {column: _encode_if_repetitive(array) for column, array in arrays.items()}
+        arrays = {
+            column: map_leaves(_encode_if_repetitive, pa.field("", array.type), array)
+            for column, array in arrays.items()
+        }
         arrays[SOURCE_FILE] = _constant(name, count)
         if self.contract.mode == "merge":
             arrays[SOURCE_LINE] = wrap(batch.positions().astype(np.int64))
@@ -121,8 +125,9 @@ def _constant(text: str | None, count: int) -> pa.Array:
     return pa.DictionaryArray.from_arrays(codes, pa.array([] if text is None else [text], pa.string()), safe=False)
 
 
-def _encode_if_repetitive(array: pa.Array) -> pa.Array:
+def _encode_if_repetitive(_: pa.Field, array: pa.Array) -> pa.Array:
     """Repetitive text is cheaper to sort, write and compare as a dictionary."""
     if array.type == pa.string() and len(array) >= 4 * _SAMPLE and len(array[:_SAMPLE].unique()) <= _SAMPLE // 4:
-        return array.dictionary_encode()
+        coded = array.dictionary_encode()
+        return coded if len(coded.dictionary) <= len(array) // 4 else array
     return array

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -16,6 +18,8 @@ from lakewright.layout.arrange import Arranger
 from lakewright.layout.model import Layout
 
 _MEMORY_PER_WORKER = 128 << 20
+_PLACE = ContextVar("place", default=0)
+"""The number of the running task within its source, by which a table without an order keeps that of its files."""
 
 
 def usable_cores() -> int:
@@ -95,6 +99,14 @@ class _Crew:
         return future
 
 
+def _run_at(place: int, task: Callable[[], Result]) -> Result:
+    token = _PLACE.set(place)
+    try:
+        return task()
+    finally:
+        _PLACE.reset(token)
+
+
 @dataclass(frozen=True)
 class _Sink:
     arranger: Arranger
@@ -105,7 +117,7 @@ class _Sink:
         if self.crew.stopped:
             raise CancelledError
         if rows.num_rows:
-            self.arranger.add(rows, self.tag)
+            self.arranger.add(rows, self.tag, _PLACE.get())
 
     def reset(self) -> None:
         self.arranger.discard(self.tag)
@@ -113,8 +125,8 @@ class _Sink:
     def run_all(self, tasks: Iterable[Callable[[], Result]]) -> Generator[Result, None, None]:
         pending: deque[Future[Result]] = deque()
         try:
-            for task in tasks:
-                pending.append(self.crew.start(task))
+            for place, task in enumerate(tasks):
+                pending.append(self.crew.start(functools.partial(_run_at, place, task)))
                 while pending and (pending[0].done() or len(pending) > 2 * self.crew.workers):
                     yield pending.popleft().result()
             while pending:

@@ -48,8 +48,6 @@ class ArrowValues:
             )
         if pa.types.is_fixed_size_binary(array.type):
             array = array.cast(pa.binary())
-        if pa.types.is_union(array.type):
-            array = _union_as_struct(array)
         self.array = array.cast(_NARROWER[array.type]) if array.type in _NARROWER else array
 
     def __len__(self) -> int:
@@ -138,12 +136,6 @@ def _hexadecimal(array: pa.Array) -> pa.Array:
     digits = np.frombuffer(data.data.hex().encode(), np.uint8)
     buffers = [None, pa.py_buffer(2 * offsets), pa.py_buffer(digits)]
     return only(pa.Array.from_buffers(pa.string(), len(array), buffers), is_valid(array))
-
-
-def _union_as_struct(array: pa.UnionArray) -> pa.Array:
-    """No table format has unions, so each alternative becomes a field."""
-    fields = [pc.struct_field(array, [number]) for number in range(array.type.num_fields)]
-    return pa.StructArray.from_arrays(fields, [f"member{n}" for n in range(len(fields))], mask=pc.is_null(array))
 
 
 def as_text(array: pa.Array) -> pa.Array:

@@ -69,7 +69,18 @@ def _unsound_text_as_bytes(field: pa.Field, leaf: pa.Array) -> pa.Array:
     return leaf if pa.types.is_decimal(field.type) or _is_sound(leaf) else leaf.cast(pa.binary())
 
 
+def _union_as_struct(field: pa.Field, leaf: pa.Array) -> pa.Array:
+    """No table format has unions, so each alternative becomes a field."""
+    if not pa.types.is_union(field.type):
+        return leaf
+    options = [pc.struct_field(leaf, [number]) for number in range(field.type.num_fields)]
+    options = [map_leaves(_union_as_struct, inner, option) for inner, option in zip(field.type, options, strict=True)]
+    return pa.StructArray.from_arrays(options, [f"member{n}" for n in range(len(options))], mask=leaf.is_null())
+
+
 def typed_batch(records: pa.Array, numbers: Index) -> Batch:
+    if "union<" in str(records.type):
+        records = map_leaves(_union_as_struct, pa.field("", records.type), pa.concat_arrays([records]))
     values = ArrowValues(records)
 
     def exactly(rows: Index) -> pa.Array:

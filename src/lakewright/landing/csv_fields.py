@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +61,7 @@ class CsvText:
     def __init__(self, text: bytes, dialect: Dialect, first_line: int) -> None:
         self.text, self.dialect, self.first_line = text, dialect, first_line
         self.data = np.frombuffer(text, np.uint8)
+        self._records: Spans | None = None
         self.escapes = self._find_escapes()
         self.toggles, self.strays = self._find_quotes()
         """Where quoting starts and stops, and the closing quotes that more text follows."""
@@ -72,7 +72,7 @@ class CsvText:
         self.escapes, self.toggles, self.strays = (
             positions[: np.searchsorted(positions, size)] for positions in (self.escapes, self.toggles, self.strays)
         )
-        self.__dict__.pop("records", None)
+        self._records = None
 
     def line_of(self, position: int) -> int:
         return int(lines_at(self.text, np.array([position]), self.first_line)[0])
@@ -160,9 +160,14 @@ class CsvText:
                 break
         return end + 1
 
-    @cached_property
+    @property
     def records(self) -> Spans:
         """Every record, without its line end. Blank lines and rows of bare delimiters are none."""
+        # Not `cached_property`, whose one lock in Python 3.11 would make all threads take turns.
+        self._records = self._records or self._find_records()
+        return self._records
+
+    def _find_records(self) -> Spans:
         breaks = self._outside(np.flatnonzero(self._unescaped(line_ends(self.text))))
         starts, ends = np.append(0, breaks + 1), np.append(breaks, len(self.data))
         ends[:-1] -= (self.data[breaks] == LF) & (self.data[breaks - 1] == CR) & (breaks > starts[:-1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from dataclasses import dataclass
@@ -45,6 +46,8 @@ def discover(landing: Folder, source: Source) -> Listing:
             continue
         if markers and markers.fullmatch(file.path.rpartition("/")[2]):
             continue
+        if not file.path.isascii():
+            file = file._replace(path=os.fsencode(file.path).decode(errors="replace"))
         if reason := _waits_for(file, source, paths):
             listing.waiting.append((file, reason))
         else:

@@ -6,19 +6,19 @@ msgspec checks the grammar first, so nothing here has to.
 """
 
 import re
-from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from lakewright.landing.limits import MAX_NESTING, check_nesting
-from lakewright.landing.vectors import NO_ROWS, Index, Mask, Octets, escapers, ranges
+from lakewright.landing.vectors import NO_ROWS, Index, Octets, escapers, ranges
 
 QUOTE, COMMA, COLON, BACKSLASH, SPACE = b'",:\\ '
 OBJECT, ARRAY, CLOSE_OBJECT = b"{[}"
 _CASE_BIT = 32  # Sets `[` to `{` and `]` to `}`.
-_PADDING = b" " * 16
+LONGEST_PREFIX = 96
+_CACHED_BYTES = 256 << 10
 _VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
 _NOT_FINITE = re.compile(rb"NaN|-?Infinity")
 
@@ -49,23 +49,26 @@ def find_backslashes(block: bytes) -> Index:
 
 def find_structure(data: Octets, backslashes: Index) -> Index:
     """The positions of `{}[],:` outside strings. The data must start outside one."""
-    scratch = data == QUOTE
-    scratch[backslashes[backslashes < len(data) - 1] + 1] = False
-    quotes = _words(scratch)
+    quotes, marks = _classify(data)
+    escaped = backslashes[backslashes < len(data) - 1] + 1
+    np.bitwise_and.at(quotes, escaped >> 6, ~(np.uint64(1) << (escaped & 63).astype(np.uint64)))
     # A running XOR over the quote bits, within each word and then across words, marks the insides of strings.
     for shift in (1, 2, 4, 8, 16, 32):
         quotes ^= quotes << np.uint64(shift)
     quotes[1:] ^= -np.bitwise_xor.accumulate(quotes[:-1] >> np.uint64(63))
-    folded = data | _CASE_BIT
-    marks = _words(np.equal(data, COMMA, out=scratch))
-    for source, mark in ((data, COLON), (folded, OBJECT), (folded, CLOSE_OBJECT)):
-        marks |= _words(np.equal(source, mark, out=scratch))
     return np.flatnonzero(np.unpackbits((marks & ~quotes).view(np.uint8), bitorder="little").view(bool))
 
 
-def _words(mask: Mask) -> Index:
-    words = np.zeros(-(-len(mask) // 64), "<u8")
-    words.view(np.uint8)[: -(-len(mask) // 8)] = np.packbits(mask, bitorder="little")
+def _classify(data: Octets) -> Index:
+    """A bit for each byte that is a quote, and one for each that is a bracket, comma or colon."""
+    words = np.zeros((2, -(-len(data) // 64)), "<u8")
+    for start in range(0, len(data), _CACHED_BYTES):
+        part = data[start : start + _CACHED_BYTES]
+        folded = part | _CASE_BIT
+        marks = (part == COMMA) | (part == COLON) | (folded == OBJECT) | (folded == CLOSE_OBJECT)
+        for row, mask in enumerate((part == QUOTE, marks)):
+            bits = np.packbits(mask, bitorder="little")
+            words[row].view(np.uint8)[start // 8 : start // 8 + len(bits)] = bits
     return words
 
 
@@ -79,7 +82,7 @@ def depth_steps(kinds: Octets) -> Index:
 def skip_spaces(data: Octets, positions: Index, step: int) -> Index:
     """Move each position forward or back to the nearest byte that is not white space."""
     for _ in range(2):
-        if not (blank := data.take(positions) <= SPACE).any():
+        if not (blank := data.take(positions, mode="wrap") <= SPACE).any():
             return positions
         positions = positions + blank if step > 0 else positions - blank
     rest = np.flatnonzero(data.take(positions) <= SPACE)
@@ -100,9 +103,8 @@ class Tape:
     """Valid JSON, wrapped in one array. A value is known by the token just before it."""
 
     def __init__(self, block: bytes) -> None:
-        text = b"".join((b"[", block, b"]", _PADDING))
+        text = b"".join((b"[", block, b"]", b" " * LONGEST_PREFIX))
         self.data = np.frombuffer(text, np.uint8)
-        self.words = np.ndarray((len(text) - 7,), "<u8", text, strides=(1,))
         self.backslashes = find_backslashes(text)
         self.positions = find_structure(self.data, self.backslashes)
         self.kinds = self.data.take(self.positions)
@@ -127,6 +129,11 @@ class Tape:
         roots: Index = level.leads.take(level.bounds[:-1]) - 1
         return roots
 
+    def words(self, starts: Index, count: int) -> Index:
+        """The `count` 64-bit words from each start on, end to end. At most LONGEST_PREFIX bytes."""
+        windows = np.ndarray((len(self.data) - 8 * count + 1,), f"V{8 * count}", self.data.data, strides=(1,))
+        return windows[starts].view(np.uint64)
+
     def starts(self, tokens: Index) -> Index:
         return skip_spaces(self.data, self.positions.take(tokens) + 1, 1)
 
@@ -137,13 +144,9 @@ class Tape:
 
     def closings(self, openers: Index) -> Index:
         """The position after the bracket that closes each container. All are at one depth."""
-        closers = self._closers[self.depths.take(self._closers) == self.depths[openers[0]] - 1]
+        closers = np.flatnonzero((self.steps < 0) & (self.depths == self.depths[openers[0]] - 1))
         ends: Index = self.positions.take(closers.take(np.searchsorted(closers, openers))) + 1
         return ends
-
-    @cached_property
-    def _closers(self) -> Index:
-        return np.flatnonzero(self.steps < 0)
 
     def children(self, openers: Index) -> tuple[Index, Index]:
         """How many elements each container has, and the token before each element. All are at one depth."""

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakewright.landing.json_tape import ARRAY, OBJECT, QUOTE, Tape, count_values
+from lakewright.landing.json_tape import ARRAY, LONGEST_PREFIX, OBJECT, QUOTE, SPACE, Tape, count_values, skip_spaces
 from lakewright.landing.limits import check_field_count
 from lakewright.landing.values import Collection, Member, Scalars, Shape
 from lakewright.landing.vectors import (
@@ -38,17 +36,14 @@ class JsonValues:
     def __init__(self, tape: Tape, tokens: Index) -> None:
         self.tape = tape
         self.tokens = tokens
+        self.starts = tape.positions.take(tokens) + 1
+        self.first_bytes = tape.data.take(self.starts, mode="wrap")
+        if self.first_bytes.min(initial=255) <= SPACE:
+            self.starts = skip_spaces(tape.data, self.starts + (self.first_bytes <= SPACE), 1)
+            self.first_bytes = tape.data.take(self.starts, mode="wrap")
 
     def __len__(self) -> int:
         return len(self.tokens)
-
-    @cached_property
-    def starts(self) -> Index:
-        return self.tape.starts(self.tokens)
-
-    @cached_property
-    def first_bytes(self) -> Index:
-        return self.tape.data.take(self.starts)
 
     def _ends(self) -> Index:
         ends = self.tape.ends(self.tokens)
@@ -64,7 +59,8 @@ class JsonValues:
 
     def scalars(self) -> Scalars:
         quoted = self.first_bytes == QUOTE
-        starts, ends = self.starts + quoted, self._ends() - quoted
+        inset = 1 if quoted.all() else quoted if quoted.any() else 0
+        starts, ends = self.starts + inset, self._ends() - inset
         text = cut(self.tape.data, starts, ends, self.first_bytes != _NULL)
         if len(self.tape.backslashes) and len(text):
             data, offsets = text_bytes(text)
@@ -106,30 +102,24 @@ class JsonValues:
         if len(filled) * width != len(leads):
             return []
         check_field_count(width)
-        columns = np.ascontiguousarray(leads.reshape(-1, width).T)
-        if not self._keys_repeat(columns):
-            return []
         names = JsonValues(self.tape, leads[:width]).scalars().array.to_pylist()
-        if len(set(names)) < width:
+        if len(set(names)) < width or not self._keys_repeat(leads, width):
             return []
+        columns = np.add(leads.reshape(-1, width).T, 1, order="C")
         return [
-            Member(name, filled, JsonValues(self.tape, column)) for name, column in zip(names, columns + 1, strict=True)
+            Member(name, filled, JsonValues(self.tape, tokens)) for name, tokens in zip(names, columns, strict=True)
         ]
 
-    def _keys_repeat(self, columns: Index) -> bool:
-        """Whether the bytes of each row's keys, compared eight at a time, equal those of its first key."""
-        starts = self.tape.positions.take(columns) + 1
-        lengths = self.tape.positions[1:].take(columns[:, 0]) - starts[:, 0] + 1
-        if (starts[:, -1] + lengths).max() > len(self.tape.words):
+    def _keys_repeat(self, leads: Index, width: int) -> bool:
+        """Whether each object has, up to each colon, the very bytes that the first one has."""
+        starts = self.tape.positions.take(leads) + 1
+        lengths = self.tape.positions.take(leads[:width] + 1) + 1 - starts[:width]
+        if lengths.max() > LONGEST_PREFIX:
             return False
-        for done in range(0, int(lengths.max()), 8):
-            if len(longer := np.flatnonzero(lengths > done)) < len(lengths):
-                starts, lengths = starts[longer], lengths[longer]
-            words = self.tape.words[done:][starts]
-            words &= _LOW_BYTES[np.minimum(lengths - done, 8), None]
-            if (words != words[:, :1]).any():
-                return False
-        return True
+        count = -(-int(lengths.max()) // 8)
+        words = self.tape.words(starts, count).reshape(-1, width * count)
+        words &= _LOW_BYTES[np.clip(lengths[:, None] - 8 * np.arange(count), 0, 8)].ravel()
+        return bool((words.ravel()[width * count :] == words.ravel()[: -width * count]).all())
 
     def _members_by_key(self, counts: Index, leads: Index) -> list[Member]:
         keys = JsonValues(self.tape, leads).scalars().array.dictionary_encode()

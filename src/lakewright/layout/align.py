@@ -1,19 +1,21 @@
 """Rows in a table's own columns and types, or in the cheaper types that carry the same values.
 
-A carried decimal of up to 18 digits is 64 bits wide, and a carried string column may be a dictionary.
+A carried decimal of up to 18 digits is 64 bits wide, and carried strings, at any depth, may be a dictionary.
 """
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakewright.landing.vectors import Index, is_valid, unwrap, wrap
+from lakewright.layout.model import FieldPath
 
 DICTIONARY = pa.dictionary(pa.int32(), pa.string())
 
@@ -39,18 +41,41 @@ def carried_schema(schema: pa.Schema) -> pa.Schema:
 
 
 def carry(table: pa.Table, carried: pa.Schema) -> pa.Table:
-    """Like `align`, for a `carried_schema`: but a column that is a dictionary, or is missing, ends as one."""
-    types = dict(zip(table.column_names, table.schema.types, strict=True))
-    coded = {
-        field.name
-        for field in carried
-        if field.type == pa.string() and pa.types.is_dictionary(types.get(field.name, DICTIONARY))
-    }
-    return align(table, with_dictionaries(carried, coded))
+    """Like `align`, for a `carried_schema`: but strings that are a dictionary, or a missing column, end as one."""
+    present = set(table.column_names)
+    coded = {path for path, type_ in _leaf_types(table.schema) if pa.types.is_dictionary(type_)}
+    return align(table, with_dictionaries(carried, coded | {(name,) for name in carried.names if name not in present}))
 
 
-def with_dictionaries(schema: pa.Schema, names: Collection[str]) -> pa.Schema:
-    return pa.schema(field.with_type(DICTIONARY) if field.name in names else field for field in schema)
+def with_dictionaries(schema: pa.Schema, paths: Collection[FieldPath]) -> pa.Schema:
+    def coded(type_: pa.DataType, path: FieldPath) -> pa.DataType:
+        if not type_.num_fields:
+            return DICTIONARY if path in paths and type_ == pa.string() else type_
+        return with_children(type_, [field.with_type(coded(field.type, inner)) for inner, field in _below(type_, path)])
+
+    return pa.schema(field.with_type(coded(field.type, (field.name,))) for field in schema)
+
+
+def _below(type_: pa.DataType, path: FieldPath) -> list[tuple[FieldPath, pa.Field]]:
+    named = pa.types.is_struct(type_)
+    return [((*path, field.name if named else str(number)), field) for number, field in enumerate(children(type_))]
+
+
+def _leaf_types(schema: pa.Schema) -> Iterator[tuple[FieldPath, pa.DataType]]:
+    pending = [((field.name,), field) for field in schema]
+    while pending:
+        path, field = pending.pop()
+        if field.type.num_fields:
+            pending += _below(field.type, path)
+        else:
+            yield path, field.type
+
+
+def _inner_arrays(array: pa.Array) -> list[pa.Array]:
+    """One for each of `children`."""
+    if pa.types.is_struct(array.type):
+        return [array.field(number) for number in range(array.type.num_fields)]
+    return _inner_arrays(array.values) if pa.types.is_map(array.type) else [array.values]
 
 
 def join(parts: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
@@ -74,19 +99,21 @@ def arrays_of(table: pa.Table) -> list[pa.Array]:
     return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
 
-def dictionary_savings(table: pa.Table) -> dict[str, int]:
-    """By string column: the bytes of text that it holds as a dictionary, or below zero those that it holds plainly.
+def dictionary_savings(table: pa.Table) -> Counter[FieldPath]:
+    """By string leaf: the bytes of text that it holds as a dictionary, or below zero those that it holds plainly.
 
     Summed over many tables, the sign says which form to join them in, so that little has to be converted.
     """
-    savings = {}
-    for field, column in zip(table.schema, table.columns, strict=True):
-        if pa.types.is_dictionary(field.type):
-            savings[field.name] = sum(
-                len(chunk) * (4 + chunk.dictionary.nbytes // max(1, len(chunk.dictionary))) for chunk in column.chunks
-            )
-        elif field.type == pa.string():
-            savings[field.name] = -column.nbytes
+    savings: Counter[FieldPath] = Counter()
+    pending = [((name,), chunk) for name in table.column_names for chunk in table[name].chunks]
+    while pending:
+        path, array = pending.pop()
+        if array.type.num_fields:
+            pending += zip((inner for inner, _ in _below(array.type, path)), _inner_arrays(array), strict=True)
+        elif pa.types.is_dictionary(array.type):
+            savings[path] += len(array) * (4 + array.dictionary.nbytes // max(1, len(array.dictionary)))
+        elif array.type == pa.string():
+            savings[path] -= array.nbytes
     return savings
 
 
@@ -108,6 +135,8 @@ def tighten(array: pa.Array) -> pa.Array:
 
 def prune(array: pa.Array) -> pa.Array:
     """A dictionary array without the values that no row uses, which the Parquet writer would store all the same."""
+    if array.type.num_fields and "dictionary<" in str(array.type):
+        return _prune_inside(pa.concat_arrays([array]))
     if not pa.types.is_dictionary(array.type):
         return array
     codes: Index = unwrap(array, np.int32)
@@ -121,6 +150,14 @@ def prune(array: pa.Array) -> pa.Array:
     renumbered = (np.cumsum(used, dtype=np.int32) - 1).take(codes, mode="clip")
     values = array.dictionary.take(wrap(np.flatnonzero(used)))
     return pa.DictionaryArray.from_arrays(wrap(renumbered, valid=valid), values, safe=False)
+
+
+def _prune_inside(array: pa.Array) -> pa.Array:
+    type_ = array.type
+    if not type_.num_fields:
+        return prune(array)
+    inner = map(_prune_inside, _inner_arrays(array) if pa.types.is_struct(type_) else [array.values])
+    return pa.Array.from_buffers(type_, len(array), array.buffers()[: type_.num_buffers], children=list(inner))
 
 
 def _concat(chunks: list[pa.Array], type_: pa.DataType) -> pa.Array:

@@ -48,7 +48,7 @@ class Arranger:
     """Takes rows from many threads, and then writes them once.
 
     Every file is sorted throughout, and a partition's files follow each other in the key's order. Where the layout
-    has no order, rows are in that of their tags, and then of their `add` calls.
+    has no order, rows are in that of their tags, then of their places, and then of their `add` calls.
     """
 
     def __init__(self, layout: Layout, memory_limit: int, workers: int) -> None:
@@ -57,7 +57,7 @@ class Arranger:
         self._intake = Intake(layout, self._shelf)
         self._lock = threading.Lock()
         self._tags: list[int] = []
-        """By origin: each `add` has the next number."""
+        """By origin, which numbers the `add` calls: the tag, with the place in the lower bits."""
         self._origins: defaultdict[int, list[int]] = defaultdict(list)
         self._discarded: set[int] = set()
         self._small: dict[int, pa.Table] = {}
@@ -70,7 +70,7 @@ class Arranger:
         self._intake.blocks.clear()
         self._shelf.close()
 
-    def add(self, table: pa.Table, tag: int) -> None:
+    def add(self, table: pa.Table, tag: int, place: int = 0) -> None:
         """Take rows that have the layout's columns by name, in its types or carried ones; a missing column is null."""
         if not table.num_rows:
             return
@@ -79,7 +79,7 @@ class Arranger:
         parts = table.nbytes // (4 * _CHUNK_BYTES) + 1 if size > _CHUNK_BYTES else 1
         step = -(-table.num_rows // parts)
         for start in range(0, table.num_rows, step):
-            self._add(table.slice(start, step), size, tag)
+            self._add(table.slice(start, step), size, tag, place)
 
     def discard(self, tag: int) -> None:
         """Forget the rows added under this tag so far."""
@@ -99,7 +99,7 @@ class Arranger:
         key = self._key(schema)
         loaded = schema.append(key.schema[0]) if key.schema.names == [ORIGIN] else schema
         sorter = RunSorter(loaded, key, limit, self._shelf, crew)
-        writer = FileWriter(self._layout, schema, limit // 4, crew)
+        writer = FileWriter(self._layout, schema, limit // 4, crew, self._intake.has_nan)
         names = [rule.name for rule in self._layout.partition_by]
         values = [dict(zip(names, partition, strict=True)) for partition in self._intake.partitions]
 
@@ -125,10 +125,10 @@ class Arranger:
             writer.delete_all()
             raise
 
-    def _add(self, table: pa.Table, size: int, tag: int) -> None:
+    def _add(self, table: pa.Table, size: int, tag: int, place: int) -> None:
         with self._lock:
             origin = len(self._tags)
-            self._tags.append(tag)
+            self._tags.append(tag << 32 | place)
             self._origins[tag].append(origin)
             ready = {origin: table}
             if size < _SMALL_BYTES:

@@ -45,8 +45,8 @@ def fingerprint(table: pa.Table) -> Fingerprint:
 @dataclass(frozen=True)
 class Auditor:
     layout: Layout
-    dictionaries: Sequence[str]
-    """The columns that went to the writer as dictionaries, and so are compared as such."""
+    dictionaries: Sequence[int]
+    """The leaves that went to the writer as dictionaries, and so are compared as such."""
     crew: Crew
 
     def audit(self, path: str, partition: Mapping[str, Any], meant: Sequence[Fingerprint]) -> DataFile:
@@ -87,9 +87,12 @@ class Auditor:
         self, path: str, source: pa.NativeFile, footer: pq.FileMetaData, number: int, meant: Fingerprint
     ) -> tuple[dict[int, ColumnStats], Digest]:
         columns = list(leaves(self.layout.schema))
-        coded = [at for at, leaf in enumerate(columns) if leaf.path[0] in self.dictionaries]
         file = pq.ParquetFile(
-            source, metadata=footer, read_dictionary=coded, page_checksum_verification=True, pre_buffer=False
+            source,
+            metadata=footer,
+            read_dictionary=self.dictionaries,
+            page_checksum_verification=True,
+            pre_buffer=False,
         )
         table = file.read_row_group(number, use_threads=False)
         for name, found, expected in zip(table.column_names, fingerprint(table).columns, meant.columns, strict=True):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakewright.landing.vectors import Index, wrap
 from lakewright.layout.align import (
@@ -22,8 +23,8 @@ from lakewright.layout.align import (
     tighten,
     with_dictionaries,
 )
-from lakewright.layout.buffers import array_of, integers
-from lakewright.layout.model import Layout
+from lakewright.layout.buffers import array_of, integers, leaf_arrays
+from lakewright.layout.model import FieldPath, Layout
 from lakewright.layout.order import ORIGIN
 from lakewright.layout.partition import group_rows
 from lakewright.layout.runs import gather, weights_before
@@ -59,10 +60,12 @@ class Intake:
         self._layout, self._shelf = layout, shelf
         self._carried = carried_schema(layout.schema)
         self._lock = threading.Lock()
-        self._savings: Counter[str] = Counter()
+        self._savings: Counter[FieldPath] = Counter()
         self.partitions: dict[tuple[Any, ...], int] = {}
         """The number of each partition's values, in the order of the numbers."""
         self.blocks: list[Grouped] = []
+        self.has_nan: set[int] = set()
+        """The numbers of the leaves in which NaN has come."""
 
     @property
     def schema(self) -> pa.Schema:
@@ -73,6 +76,7 @@ class Intake:
         table = self._join(tables)
         table = pa.Table.from_arrays([tighten(array) for array in arrays_of(table)], table.column_names)
         savings = dictionary_savings(table)
+        self.has_nan.update(number for number, values in enumerate(leaf_arrays(arrays_of(table))) if _has_nan(values))
         with self._lock:
             self._savings.update(savings)
         if len(origins) > 1 or not (self._layout.sort_by or self._layout.zorder_by):
@@ -98,7 +102,7 @@ class Intake:
         parts = [carry(table, self._carried) for table in chain_alike(tables)]
         if len(parts) == 1:
             return join(parts, parts[0].schema)
-        savings: Counter[str] = Counter()
+        savings: Counter[FieldPath] = Counter()
         for part in parts:
             savings.update(dictionary_savings(part))
         return join(parts, _favoured(self._carried, savings))
@@ -128,5 +132,9 @@ class Intake:
         self.blocks.append(Grouped(self._shelf.put(table), origins, partitions, bounds.astype(np.int32), weights))
 
 
-def _favoured(carried: pa.Schema, savings: Counter[str]) -> pa.Schema:
-    return with_dictionaries(carried, {name for name, saved in savings.items() if saved > 0})
+def _has_nan(values: pa.Array) -> bool:
+    return bool(pa.types.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py())
+
+
+def _favoured(carried: pa.Schema, savings: Counter[FieldPath]) -> pa.Schema:
+    return with_dictionaries(carried, {path for path, saved in savings.items() if saved > 0})

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import math
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,11 +40,15 @@ class _RowGroup:
 class FileWriter:
     """Writes the files of one batch, from any number of threads."""
 
-    def __init__(self, layout: Layout, carried: pa.Schema, memory: int, crew: Crew) -> None:
+    def __init__(
+        self, layout: Layout, carried: pa.Schema, memory: int, crew: Crew, has_nan: Collection[int] = ()
+    ) -> None:
         """Rows come in the types of `carried`, and a row group may take up to `memory` bytes."""
         self._layout, self._schema, self._crew = layout, carried, crew
+        self._has_nan = has_nan
         self._group_bytes = min(_MAX_GROUP_BYTES, memory, layout.target_file_size // 2)
-        self._auditor = Auditor(layout, [field.name for field in carried if pa.types.is_dictionary(field.type)], crew)
+        coded = [at for at, leaf in enumerate(leaves(carried)) if pa.types.is_dictionary(leaf.field.type)]
+        self._auditor = Auditor(layout, coded, crew)
         self._batch, self._numbers = new_batch(layout), itertools.count()
         self._recipes: dict[int, Recipe] = {}
         self._lock = threading.Lock()
@@ -127,6 +131,8 @@ class FileWriter:
         paths = [leaf.path for leaf in columns]
         bloom = {"ndv": first.table.num_rows, "fpp": _BLOOM_FALSE_POSITIVES}
         return writer_options(columns, first.recipe.encodings, self._layout.compression_level) | {
+            # A footer's bounds leave NaN out, and readers then skip the rows that hold it.
+            "write_statistics": [".".join(path) for at, path in enumerate(paths) if at not in self._has_nan],
             "write_page_index": True,
             "write_page_checksum": True,
             "sorting_columns": [pq.SortingColumn(paths.index((name,))) for name in self._layout.sort_by] or None,
