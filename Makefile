@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
+COMPILE := $(BIN)/python -m compileall -q src
+
 .PHONY: run dev test lint soak bench
 
 run: .venv/.base  ## Load and verify the reference project
@@ -31,10 +33,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) . && touch $@
+	$(INSTALL) . && $(COMPILE) && touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[all,dev]' && touch $@
+	$(INSTALL) '.[all,dev]' && $(COMPILE) && touch $@
 
 .venv/.bench: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[all,bench]' && touch $@
+	$(INSTALL) '.[all,bench]' && $(COMPILE) && touch $@

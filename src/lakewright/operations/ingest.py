@@ -21,9 +21,10 @@ from lakewright.operations.load_step import Loader, Step
 from lakewright.operations.loads import LoadReport
 from lakewright.operations.merge import RULE, check_rule
 from lakewright.operations.publish import restarting
+from lakewright.operations.rewrite import sources_in
 from lakewright.operations.survey import FileNote, Selection, in_order, select, source_of, survey, unsettled
 from lakewright.storage import Folder, StoredFile
-from lakewright.tables.ledger import Entry, Ledger
+from lakewright.tables.ledger import Ledger
 from lakewright.tables.protocol import Snapshot, Table
 
 STEP_FILES = 10_000
@@ -48,7 +49,7 @@ def ingest(contract: Contract, table: Table, landing: Folder, engine: Engine, re
     waiting = tuple(FileNote(file.path, reason) for file, reason in sorted(listing.waiting))
     report = LoadReport(contract.name, dry_run=request.dry_run, waiting=waiting)
     with _Run(loader, request) as run:
-        if contract.mode == "replace" or (request.is_full_reload and run.is_merged):
+        if contract.mode == "replace" or (request.is_full_reload and (run.is_merged or run.is_disturbed)):
             tried = listing.ready
             report += run.load(lambda: _whole_table(run, listing))
         else:
@@ -87,6 +88,10 @@ class _Run(contextlib.ExitStack):
     @property
     def is_merged(self) -> bool:
         return self.loader.contract.mode == "merge" or bool(self.ledger and self.ledger.facts.get(RULE))
+
+    @property
+    def is_disturbed(self) -> bool:
+        return bool(self.snapshot and self.snapshot.disturbance)
 
     def _open(self) -> tuple[Snapshot | None, Layout]:
         table = self.loader.table
@@ -142,13 +147,23 @@ def current_files(contract: Contract, listing: Listing, ledger: Ledger | None) -
 
 
 def _whole_table(run: _Run, listing: Listing) -> Step | LoadReport:
-    """The step that makes the table exactly its landing files: replace mode, or the rebuild of a merge table."""
+    """The step that makes the table exactly its landing files: replace mode, the rebuild of a merge table, or the
+    reload that follows another tool's restore or overwrite.
+    """
     contract = run.loader.contract
     loaded = run.ledger.find("state", ["loaded"]) if run.ledger else []
     if contract.mode != "replace":
         step = run.step(in_order(listing.ready), last=True)
-        _check_all_there(loaded, step, run.started)
-        return dataclasses.replace(step, whole=True)
+        found = {job.name for job in step.survey.jobs if job.replaces} | {note.path for note in step.survey.held}
+        lost = [entry for entry in loaded if entry.name not in found and entry.loaded_at < run.started]
+        if lost and run.is_merged:
+            raise TableError(
+                f"A full reload rebuilds a merge table, and {len(lost):,} of its deliveries are no longer in the "
+                f"landing folder, such as {lost[0].name}. Put them back first. Nothing was changed."
+            )
+        # A delivery that has lost both its rows and its file is forgotten, so that it loads if it lands again.
+        present = sources_in(run.snapshot.layout, run.snapshot.files) if lost and run.snapshot else set()
+        return dataclasses.replace(step, whole=True, dropping=[e for e in lost if e.rows and e.name not in present])
     files = current_files(contract, listing, run.ledger)
     if not files or not set(files) <= set(listing.ready):
         cause = "A file is not ready" if files else "No file matches"
@@ -156,12 +171,3 @@ def _whole_table(run: _Run, listing: Listing) -> Step | LoadReport:
     paths = {file.path for file in files}
     gone = [entry for entry in loaded if entry.path not in paths]
     return dataclasses.replace(run.step(files, last=True), whole=True, dropping=gone)
-
-
-def _check_all_there(loaded: Sequence[Entry], step: Step, started: datetime) -> None:
-    found = {job.name for job in step.survey.jobs if job.replaces} | {note.path for note in step.survey.held}
-    if lost := [entry.name for entry in loaded if entry.name not in found and entry.loaded_at < started]:
-        raise TableError(
-            f"A full reload rebuilds a merge table, and {len(lost):,} of its deliveries are no longer in the landing "
-            f"folder, such as {lost[0]}. Put them back first. Nothing was changed."
-        )

@@ -48,6 +48,11 @@ def find_rows(layout: Layout, files: Sequence[DataFile], names: Names) -> dict[s
     return cuts
 
 
+def sources_in(layout: Layout, files: Sequence[DataFile]) -> set[str | None]:
+    batches = (rows for file in files for rows in read_file(layout, file, [SOURCE_FILE]))
+    return {name for rows in batches for name in rows[SOURCE_FILE].unique().to_pylist()}
+
+
 def rewrite(engine: Engine, layout: Layout, cuts: Mapping[str, Cut]) -> list[DataFile]:
     """New files with the rows that stay."""
     partial = [cut for cut in cuts.values() if cut.count < cut.file.rows]

@@ -134,6 +134,8 @@ def survey(
     window = source_of(contract).window
     for file in files:
         try:
+            if "\ufffd" in file.path and landing.stat(file.path) is None:
+                raise HeldError("the file's name is not UTF-8 text, so no table can record it. Rename the file.")
             if window:
                 window_of(file.path, window)
             earlier = known.get(file.path)

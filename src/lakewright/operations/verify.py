@@ -64,13 +64,12 @@ def verify(contract: Contract, table: Table, landing: Folder, engine: Engine, de
     """Reads every data file to the end and changes nothing."""
     if (snapshot := table.snapshot()) is None:
         return VerifyReport(contract.name, notes=(f"There is no table yet. Run `lakewright ingest {contract.name}`.",))
-    findings, notes = list(check_schema(contract, table, snapshot)), list(_order_notes(contract, snapshot))
     try:
-        entries: list[Entry] | None = snapshot.ledger.find("state", ["loaded"])
+        entries = snapshot.ledger.find("state", ["loaded"])
     except TableError as error:
-        findings.append(Finding("ledger", str(error)))
-        entries = None
-    present = _still_landed(entries, landing) if deep and entries and not findings else {}
+        return VerifyReport(contract.name, snapshot.version, findings=(Finding("ledger", str(error)),))
+    findings, notes = list(check_schema(contract, table, snapshot)), list(_order_notes(contract, snapshot))
+    present = _still_landed(entries, landing) if deep and not table.changes(snapshot) else {}
     compared = comparable_columns(contract, snapshot.ledger, present) if present else {}
     checks = [FileCheck(snapshot.layout, file, compared) for file in snapshot.files]
     facts = engine.stage(checks, snapshot.layout).outcomes
@@ -79,12 +78,12 @@ def verify(contract: Contract, table: Table, landing: Folder, engine: Engine, de
             Finding("file", f"{file.path} {problem}." if found.readable else problem) for problem in found.problems
         )
     matched = 0
-    if entries is not None and all(found.readable for found in facts):
+    if all(found.readable for found in facts):
         findings += (*_check_counts(contract, snapshot, entries, facts), *_check_side_files(snapshot, entries))
         if present:
             rereads = _rereads(contract, snapshot, landing, present, compared, facts)
             matched = _compare(present, engine.stage(rereads, snapshot.layout).outcomes, facts, findings, notes)
-        if deep and (absent := len(entries) - len(present)):
+        if deep and not findings and (absent := len(entries) - len(present)):
             notes.append(f"{counted(absent, 'loaded file')} not compared: gone from landing, or changed since.")
     rows = sum(file.rows for file in snapshot.files)
     return VerifyReport(contract.name, snapshot.version, rows, len(facts), matched, tuple(findings), tuple(notes))
