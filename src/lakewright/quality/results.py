@@ -1,6 +1,9 @@
-"""What a contract's expectations said of one load."""
+"""What a contract's expectations said of one load. Light to import."""
 
+import hashlib
 from dataclasses import dataclass, field
+
+from lakewright.contract import Expectation
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,13 @@ class ExpectationResult:
     success: bool
     message: str
     """For a person: the expectation, its column, and what was found."""
+    mark: str = ""
+    """`mark_of` the expectation, by which a result is matched to it after the contract has been edited."""
+    files: int = 0
+    failed_files: int = 0
+    checked: int = 0
+    """Rows, where the expectation judges single rows."""
+    unexpected: int = 0
 
 
 @dataclass(frozen=True)
@@ -21,3 +31,20 @@ class Evaluation:
     results: tuple[ExpectationResult, ...] = ()
     held: dict[str, str] = field(default_factory=dict)
     """The deliveries that must not be loaded, by `_source_file`, with the reason."""
+
+
+def mark_of(expectation: Expectation) -> str:
+    text = repr((expectation.type, sorted(expectation.kwargs.items())))
+    return hashlib.blake2s(text.encode(errors="backslashreplace"), digest_size=4).hexdigest()
+
+
+def columns_of(expectation: Expectation) -> list[str]:
+    """The columns that the expectation is about."""
+    given = expectation.kwargs
+    listed = [] if expectation.type.startswith("expect_table_") else given.get("column_list", [])
+    single = [given[key] for key in ("column", "column_A", "column_B") if key in given]
+    return [str(name) for name in (*single, *(listed if isinstance(listed, list) else [listed]))]
+
+
+def label_of(expectation: Expectation) -> str:
+    return f"{expectation.type}({', '.join(columns_of(expectation))})"
