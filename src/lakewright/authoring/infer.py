@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -14,8 +15,8 @@ from lakewright.authoring.drafting import paths, settings
 from lakewright.authoring.drafting.columns import Choice, Spelled, choose_columns, choose_mark, choose_nulls
 from lakewright.authoring.drafting.render import Setting, guess, render
 from lakewright.authoring.drafting.shape import Node
-from lakewright.authoring.drafting.survey import Survey, UnreadableError, find_format, survey
-from lakewright.contract import Source
+from lakewright.authoring.drafting.survey import Sample, Survey, UnreadableError, find_format, survey
+from lakewright.contract import Contract, Source
 from lakewright.contract.names import loose
 from lakewright.errors import UsageError
 from lakewright.landing.discovery import discover, path_order
@@ -38,6 +39,11 @@ class Findings:
     found: Survey
     columns: dict[str, Choice]
     source: list[Setting]
+
+    @property
+    def contract(self) -> Contract:
+        keys: dict[str, Any] = {setting.key: setting.value for setting in self.source if setting.key}
+        return Contract(source=Source("", **keys), columns={name: each.column for name, each in self.columns.items()})
 
 
 def infer(
@@ -64,12 +70,12 @@ def infer(
     return Draft(render([heading, *warnings], source, columns, layout), count, warnings)
 
 
-def examine(named: Sequence[str | os.PathLike[str]], given: Source) -> Findings:
+def examine(named: Sequence[str | os.PathLike[str]], given: Source, most_blocks: int | None = None) -> Findings:
     """How the files are written and which columns they have, wherever they lie."""
     _check_options(given)
     try:
         files, source, by_extension = _of_one_format(_list_files(named), given)
-        found = survey(files, source)
+        found = survey([Sample(file, most_blocks) for file in files], source)
     except UnreadableError as error:
         raise UsageError(str(error)) from None
     if not found.root.fields:
@@ -150,4 +156,4 @@ def _warnings(found: Survey) -> Iterator[str]:
                 f"({sample.first_broken}). Above `max_rejected`, the file is held."
             )
         if sample.footer > fewest:
-            yield f"{sample.file} seems to end with {counted(sample.footer, 'line')} of notes or totals, and other files do not."
+            yield f"{sample.file} seems to end with {counted(sample.footer, 'line')} of notes, unlike other files."

@@ -11,7 +11,7 @@ from lakewright.cli.output import ATTENTION, Output
 from lakewright.cli.process import warm_up
 from lakewright.contract import load_settings
 
-_FILE = {"bash": "_shtab_compgen_files", "zsh": "_files", "fish": "(__fish_complete_path)"}
+_FILE = {"bash": "_shtab_compgen_files", "zsh": "_files", "fish": "(__fish_complete_path (commandline -ct))"}
 
 
 def add_commands(command: Callable[..., Any]) -> None:

@@ -49,8 +49,8 @@ def find_layout(head: str, source: Source) -> CsvLayout:
     width = _usual_width(records)
     table = [(line, cells) for line, cells in records if len(cells) == width]
     fullest = max(_filled(cells) for _, cells in table)
-    start = next(at for at, (_, cells) in enumerate(table) if _filled(cells) > min(fullest // 2, fullest - 1))
-    # A header has no reason to be sparse, but the first record of a file without one may be.
+    # A title fills few cells. A header leaves out at most the first, over a data frame's index.
+    start = next(at for at, (_, cells) in enumerate(table) if _filled(cells[1:]) + 1 > fullest // 2)
     (line, first), below = table[start], [cells for _, cells in table[start + 1 :]]
     if _is_header(first, below):
         return CsvLayout(delimiter, line, first, width)
@@ -92,7 +92,8 @@ def _fit(records: list[tuple[int, list[str]]], delimiter: str) -> tuple[int, int
     fitting = [cells for _, cells in records if len(cells) == width]
     if len(fitting) < len(records) / 2 and delimiter not in ",;\t":
         return 0, 0, False
-    return len(fitting), _filled(fitting[0]), delimiter != "," and len(delimiter) > ("" in fitting[0])
+    # `a||b` is two fields, not three, and `1,5;2` is likelier to have a decimal comma than a semicolon in a value.
+    return len(fitting), _filled(fitting[0]), delimiter != "," and "" not in fitting[0]
 
 
 def _is_header(first: list[str], below: list[list[str]]) -> bool:

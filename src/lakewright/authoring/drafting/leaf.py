@@ -102,11 +102,11 @@ class TypedLeaf:
         self.changed |= known.type != own
         column = dataclasses.replace(known, type=_common_type(known.type, own))  # type: ignore[arg-type]
         rounding = [dataclasses.replace(column, round=True)] if column.type.kind in TIMES else []
-        for self.column in (column, *rounding, Column(STRING), Column(Primitive("binary"))):
-            if (trial := attempt(array, self.column)).fits:
+        for candidate in (column, *rounding, Column(STRING), Column(Primitive("binary"))):
+            if (trial := attempt(array, candidate)).fits:
                 break
-        self.changed |= self.column.type != own
-        if self.column.type.kind in TIMES:
+        self.column, self.changed = candidate, self.changed or candidate.type != own
+        if candidate.type.kind in TIMES:
             first, last = day_span(trial.values)
             self.first_day, self.last_day = min(first, self.first_day), max(last, self.last_day)
 
@@ -114,6 +114,8 @@ class TypedLeaf:
 def _nearest_type(type_: pa.DataType) -> Scalar:
     if pa.types.is_unsigned_integer(type_):
         return Decimal(20, 0) if type_.bit_width == 64 else Primitive(INTEGERS[type_.byte_width.bit_length()])
+    if pa.types.is_decimal(type_) and 0 <= type_.scale <= 38 < type_.precision:
+        return Decimal(38, type_.scale)
     try:
         found = from_arrow(pa.date32() if pa.types.is_date(type_) else type_)
     except ValueError:

@@ -40,7 +40,7 @@ def glob_of(paths: Sequence[str]) -> str:
     parts = [_folder(set(level)) for level in zip(*folders, strict=False)]
     parts += ["**"] * (len({len(each) for each in folders}) > 1)
     stems = [path.name.partition(".")[0] for path in parsed]
-    prefix = _steady(os.path.commonprefix(stems))
+    prefix = _steady(_common_start(stems))
     if parts and prefix in stems:
         prefix = ""
     suffixes = sorted({path.suffix.lower() for path in parsed})
@@ -49,9 +49,13 @@ def glob_of(paths: Sequence[str]) -> str:
 
 
 def _folder(names: set[str]) -> str:
-    common = os.path.commonprefix(list(names))
+    common = _common_start(list(names))
     prefix = _steady(common.partition("=")[0] + "=" if "=" in common else common)
     return prefix if names == {prefix} else f"{prefix}*"
+
+
+def _common_start(names: list[str]) -> str:
+    return os.path.commonprefix(names)  # noqa: RUF071 - these are names, not paths
 
 
 def _steady(name: str) -> str:

@@ -86,7 +86,7 @@ def spelling(nodes: Sequence[Node], columns: Mapping[str, Choice], spelled: Spel
         texts = [node for node in nodes if node.leaf.nulls & spelled.nulls and node.leaf.count]
         names = [".".join(filter(None, node.path)) for node in texts if not (node.leaf.numbers or node.leaf.times)]
         remark = "these mean null" + (f", also in the text of {', '.join(names[:5])}" if names else "")
-        yield Setting("null_values", sorted(spelled.nulls), guess(remark))
+        yield Setting("null_values", tuple(sorted(spelled.nulls)), guess(remark))
 
 
 def layout(columns: Mapping[str, Choice], size: int) -> Iterator[Setting]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +23,7 @@ from lakewright.contract.model import FileFormat
 from lakewright.errors import HeldError
 from lakewright.landing.formats import EXTENSIONS, open_document
 from lakewright.landing.stream import HashedFile, to_utf8, unpack
-from lakewright.landing.values import Batch, Document
+from lakewright.landing.values import Batch
 
 _MAGIC: dict[bytes, FileFormat] = {b"PAR1": "parquet", b"ORC": "orc", b"Obj\x01": "avro", b"{": "json", b"[": "json"}
 _HEAD_CHARACTERS = 1 << 18
@@ -35,6 +36,8 @@ class Sample:
     """One file, and what reading it found."""
 
     file: Path
+    most_blocks: int | None = None
+    """How much of it to read; None is all."""
     layout: CsvLayout | None = None
     footer: int = 0
     records: int = 0
@@ -85,25 +88,25 @@ def read_head(file: Path, source: Source) -> bytes:
         return next(to_utf8(unpack(hashed, file.name)[1], source.encoding), b"")
 
 
-def survey(files: Sequence[Path], source: Source) -> Survey:
+def survey(samples: Sequence[Sample], source: Source) -> Survey:
     """Try the usual encoding and quoting first, and others only where the files do not fit them."""
     if source.format in ("csv", "json") and not source.encoding:
-        head = read_head(files[0], dataclasses.replace(source, encoding="latin-1"))[:200]
+        head = read_head(samples[0].file, dataclasses.replace(source, encoding="latin-1"))[:200]
         if head.count(0) > len(head) // 4:
             source = dataclasses.replace(source, encoding="utf-16-le" if head[0] else "utf-16-be")
     for encoding in [source.encoding] if source.encoding else [None, "cp1252", "latin-1"]:
         try:
-            return _best_quoting(files, dataclasses.replace(source, encoding=encoding))
+            return _best_quoting(samples, dataclasses.replace(source, encoding=encoding))
         except UnreadableError as error:
             if not error.undecodable or source.encoding:
                 raise
     raise AssertionError("latin-1 decodes any byte")
 
 
-def _best_quoting(files: Sequence[Path], source: Source) -> Survey:
+def _best_quoting(samples: Sequence[Sample], source: Source) -> Survey:
     usual: Survey | UnreadableError
     try:
-        usual = _until_maps_are_known(files, source)
+        usual = _until_maps_are_known(samples, source)
         if not any(sample.quote_trouble for sample in usual.samples):
             return usual
     except UnreadableError as error:
@@ -112,7 +115,7 @@ def _best_quoting(files: Sequence[Path], source: Source) -> Survey:
         usual = error
     for other in (dataclasses.replace(source, escape="\\"), dataclasses.replace(source, quote="")):
         with contextlib.suppress(UnreadableError):
-            found = _until_maps_are_known(files, other)
+            found = _until_maps_are_known(samples, other)
             if not any(sample.broken for sample in found.samples):
                 return found
     if isinstance(usual, UnreadableError):
@@ -120,14 +123,14 @@ def _best_quoting(files: Sequence[Path], source: Source) -> Survey:
     return usual
 
 
-def _until_maps_are_known(files: Sequence[Path], source: Source) -> Survey:
+def _until_maps_are_known(samples: Sequence[Sample], source: Source) -> Survey:
     if source.format == "json" and source.records is None:
-        source = dataclasses.replace(source, records=find_records(read_head(files[0], source)))
+        source = dataclasses.replace(source, records=find_records(read_head(samples[0].file, source)))
     source, maps = dataclasses.replace(source, records=source.records or None), set[shape.Path]()
     with ThreadPoolExecutor(_PARSED_AHEAD) as pool:
         while True:
             known, found = len(maps), Survey(source, shape.Node((), maps, typed=source.format not in ("csv", "json")))
-            with contextlib.closing(_read(files, found, pool)) as steps:
+            with contextlib.closing(_read(samples, found, pool)) as steps:
                 for judged in steps:
                     if judged:
                         found.root.mark_maps()
@@ -138,14 +141,15 @@ def _until_maps_are_known(files: Sequence[Path], source: Source) -> Survey:
                 return found
 
 
-def _read(files: Sequence[Path], found: Survey, pool: ThreadPoolExecutor) -> Generator[bool, None, None]:
+def _read(samples: Sequence[Sample], found: Survey, pool: ThreadPoolExecutor) -> Generator[bool, None, None]:
     """After each batch, says whether it is the one with which enough has been seen to judge the keys."""
     total = 0
-    for file in files:
-        found.samples.append(sample := Sample(file))
+    for sample in map(dataclasses.replace, samples):
+        found.samples.append(sample)
+        file = sample.file
         source, columns = _reading_of(sample, found)
         with opened(file) as hashed, open_document(hashed, file.name, source, columns, set()) as document:
-            batches = _parsed(document, pool)
+            batches = _parsed(itertools.islice(document.blocks, sample.most_blocks), pool)
             for batch in _without_footer(batches, sample) if sample.layout else batches:
                 _observe(batch, sample, found.root)
                 total += len(batch.records)
@@ -169,9 +173,9 @@ def _reading_of(sample: Sample, found: Survey) -> tuple[Source, Mapping[str, Col
     return source, {name: Column(STRING) for name in names if name.strip()}
 
 
-def _parsed(document: Document, pool: ThreadPoolExecutor) -> Iterator[Batch]:
+def _parsed(blocks: Iterator[Callable[[], Batch]], pool: ThreadPoolExecutor) -> Iterator[Batch]:
     pending: deque[Future[Batch]] = deque()
-    for block in document.blocks:
+    for block in blocks:
         pending.append(pool.submit(block))
         if len(pending) > _PARSED_AHEAD:
             yield pending.popleft().result()
