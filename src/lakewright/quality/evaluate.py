@@ -9,7 +9,7 @@ from lakewright.layout.model import DataFile, Layout
 from lakewright.quality.by_file import judge_by_file, judge_names
 from lakewright.quality.by_row import judge_by_row
 from lakewright.quality.findings import Findings
-from lakewright.quality.results import Evaluation, ExpectationResult, mark_of
+from lakewright.quality.results import Evaluation, ExpectationResult, failure_of, label_of, mark_of
 from lakewright.quality.rules import Rule, rules_of
 from lakewright.quality.staged import StagedRows
 
@@ -34,15 +34,15 @@ def evaluate(contract: Contract, layout: Layout, files: Sequence[DataFile], name
             found = judge_by_file(rule, staged) if rule.scope == "file" else judge_names(rule, contract, staged)
         results.append(_result(number, rule, found, len(names)))
         for name, problem in found.failures.items() if rule.declared.severity == "critical" else ():
-            reasons.setdefault(name, []).append(f"{rule.label} failed: {problem}.")
+            reasons.setdefault(name, []).append(f"{failure_of(rule.declared)}: {problem}.")
     return Evaluation(tuple(results), {name: " ".join([*found, _REMEDY]) for name, found in reasons.items()})
 
 
 def _result(number: int, rule: Rule, found: Findings, files: int) -> ExpectationResult:
-    message = f"{rule.label} passed"
+    message = f"{label_of(rule.declared)} passed"
     if found.failures:
         (name, problem), others = next(iter(found.failures.items())), len(found.failures) - 1
-        message = f"{rule.label} failed in {name}: {problem}" + f" (and in {others:,} more)" * bool(others)
+        message = f"{failure_of(rule.declared)} in {name}: {problem}" + f" (and in {others:,} more)" * bool(others)
     return ExpectationResult(
         number=number,
         type=rule.declared.type,

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from lakewright.contract import Expectation
 
+_COLUMN_KWARGS = ("column", "column_A", "column_B", "column_list")
+
 
 @dataclass(frozen=True)
 class ExpectationResult:
@@ -42,9 +44,17 @@ def columns_of(expectation: Expectation) -> list[str]:
     """The columns that the expectation is about."""
     given = expectation.kwargs
     listed = [] if expectation.type.startswith("expect_table_") else given.get("column_list", [])
-    single = [given[key] for key in ("column", "column_A", "column_B") if key in given]
+    single = [given[key] for key in _COLUMN_KWARGS[:-1] if key in given]
     return [str(name) for name in (*single, *(listed if isinstance(listed, list) else [listed]))]
 
 
 def label_of(expectation: Expectation) -> str:
-    return f"{expectation.type}({', '.join(columns_of(expectation))})"
+    """The expectation as a person would write it, with long values cut short."""
+    rest = {key: str(value) for key, value in expectation.kwargs.items() if key not in _COLUMN_KWARGS}
+    values = [f"{key}={text if len(text) <= 40 else f'{text[:37]}...'}" for key, text in rest.items()]
+    return f"{expectation.type}({', '.join([*columns_of(expectation), *values])})"
+
+
+def failure_of(expectation: Expectation) -> str:
+    """The words by which the reason of a held file names this expectation."""
+    return f"{label_of(expectation)} failed"

@@ -15,7 +15,7 @@ from lakewright.contract import Contract, Expectation
 from lakewright.contract.arrow import arrow_schema
 from lakewright.contract.names import suggest
 from lakewright.quality import library
-from lakewright.quality.results import columns_of, label_of
+from lakewright.quality.results import columns_of
 from lakewright.quality.values import Field, Fields, frame_of, row_filter
 
 _REFUSED = {
@@ -41,10 +41,6 @@ class Rule:
     where: pc.Expression | None
     columns: tuple[str, ...]
     """To read: those of `fields` and of `where`."""
-
-    @property
-    def label(self) -> str:
-        return label_of(self.declared)
 
     @property
     def is_statistic(self) -> bool:
