@@ -14,7 +14,7 @@ from lakewright.errors import LakewrightError
 from lakewright.operations.report import counted, some
 from lakewright.orchestration import specs
 from lakewright.project import Project
-from lakewright.quality.results import ExpectationResult, failure_of, mark_of
+from lakewright.quality.results import ExpectationResult, failure_of, kept_results, mark_of
 
 if TYPE_CHECKING:
     from lakewright.operations.loads import LoadReport
@@ -117,7 +117,7 @@ class Checks:
     def _earlier_results(self) -> list[ExpectationResult]:
         with self.project.open(self.name) as (_, table):
             commits = table.history() if table.snapshot() else []
-        return [ExpectationResult(**each) for commit in commits for each in commit.summary.get("expectations", ())]
+        return [result for commit in commits for result in kept_results(commit.summary)]
 
     def _expectation(self, expectation: Expectation) -> Verdict:
         mark, severity = mark_of(expectation), _ERROR if expectation.severity == "critical" else _WARN

@@ -1,7 +1,9 @@
 """What a contract's expectations said of one load. Light to import."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from lakewright.contract import Expectation
 
@@ -33,6 +35,11 @@ class Evaluation:
     results: tuple[ExpectationResult, ...] = ()
     held: dict[str, str] = field(default_factory=dict)
     """The deliveries that must not be loaded, by `_source_file`, with the reason."""
+
+
+def kept_results(summary: Mapping[str, Any]) -> tuple[ExpectationResult, ...]:
+    """The results in a commit's summary."""
+    return tuple(ExpectationResult(**each) for each in summary.get("expectations", ()))
 
 
 def mark_of(expectation: Expectation) -> str:
