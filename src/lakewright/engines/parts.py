@@ -43,7 +43,8 @@ def run_in_parts(
     runner: Runner, sources: Sequence[Source[Outcome]], part_bytes: int
 ) -> tuple[list[Outcome], list[range]]:
     """Each source's outcome, and the numbers under which the runner has its rows."""
-    large = {at: each for at, each in enumerate(sources) if isinstance(each, Delivery) and each.size >= 2 * part_bytes}
+    anything: Sequence[object] = sources
+    large = {at: each for at, each in enumerate(anything) if isinstance(each, Delivery) and each.size >= 2 * part_bytes}
     scans = [_Scan(each) for each in large.values()]
     outlines = {at: outline for at, outline in zip(large, runner.ask(scans), strict=True) if outline}
     parts = {at: _parts(large[at], outline, part_bytes) for at, outline in outlines.items()}

@@ -1,1 +1,1 @@
-"""The engine for a cluster. Only `session` and `jobs` know Spark, and only the driver imports them."""
+"""The engine for a cluster. Only `jobs` knows Spark's API; what the tasks do is plain work on Arrow data."""

@@ -10,8 +10,8 @@ from lakewright.contract import Settings
 from lakewright.engines.local import usable_cores
 from lakewright.engines.parts import run_in_parts
 from lakewright.engines.protocol import Judge, Outcome, Progress, Silent, Source, Staged
-from lakewright.engines.spark.session import open_context, running_context
 from lakewright.layout.model import Layout
+from lakewright.spark_session import open_context, running_context
 
 _STEP_BYTES_PER_CORE = 1 << 30
 

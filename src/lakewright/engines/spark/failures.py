@@ -9,10 +9,10 @@ import traceback
 from collections.abc import Callable, Iterator
 
 from lakewright import errors
+from lakewright.spark_session import root_cause
 
 _MARK = "lakewright task failed: "
 _CARRIED = re.compile(f"{_MARK}(\\[.*\\])")
-_CAUSE = re.compile(r"^(?:: |Caused by: )?((?:\w+\.)*\w*(?:Exception|Error): .*)", re.MULTILINE)
 
 
 @contextlib.contextmanager
@@ -39,8 +39,7 @@ def revive(trace: str) -> Exception:
             f"Spark's workers cannot run Lakewright: {missing[0]}. Install it for the Python that the executors use, "
             "or set PYSPARK_PYTHON to one that has it."
         )
-    causes = _CAUSE.findall(trace) or [trace.strip().partition("\n")[0]]
     return errors.StorageError(
-        f"Spark gave up: {causes[-1][:500].rstrip('.')}. The table holds only whole, finished steps. "
+        f"Spark gave up: {root_cause(trace)}. The table holds only whole, finished steps. "
         "See Spark's log for the rest, and run again."
     )

@@ -11,7 +11,7 @@ from typing import Any
 from py4j.protocol import Py4JError  # type: ignore[import-untyped]
 from pyspark import RDD, AccumulatorParam, TaskContext
 from pyspark.errors import PySparkException
-from pyspark.serializers import NoOpSerializer, pack_long
+from pyspark.serializers import NoOpSerializer
 from pyspark.storagelevel import StorageLevel
 
 from lakewright.contract import Settings
@@ -108,7 +108,7 @@ class Jobs(contextlib.ExitStack):
         def routed(wave: _Wave, judged: Mapping[int, Receipt]) -> Any:
             def route(_: int, items: Iterable[bytes | Receipt]) -> Iterator[bytes]:
                 for task, block in routes.route(items, judged):
-                    yield from (pack_long(task), block)
+                    yield from (task.to_bytes(8), block)
 
             pairs = self._map(wave.rows, route)
             pairs._bypass_serializer = True

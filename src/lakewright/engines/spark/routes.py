@@ -13,7 +13,7 @@ from lakewright.engines.spark.blocks import decode, encode, source_at
 from lakewright.engines.spark.reading import PARTITION, POSITION, Partition, Receipt, Report, key_schema
 from lakewright.errors import StorageError
 from lakewright.landing.vectors import Index
-from lakewright.layout.align import carried_schema, dictionary_savings, join, with_dictionaries
+from lakewright.layout.align import carried_schema, carry, join
 from lakewright.layout.model import Layout
 from lakewright.layout.order import Key, column_key, in_full, z_key
 from lakewright.layout.partition import group_rows
@@ -145,10 +145,7 @@ def _bundles(blocks: Iterable[tuple[int, pa.Table]], size: int, layout: Layout) 
         waiting.clear()
         if len(parts) == 1:
             return positions[0], parts[0]
-        savings: Counter[str] = Counter()
-        for part in parts:
-            savings.update(dictionary_savings(part))
-        return positions[0], join(parts, with_dictionaries(carried_schema(layout.schema), +savings))
+        return positions[0], join(parts, carry(parts[0], carried_schema(layout.schema)).schema)
 
     waiting: list[tuple[int, pa.Table]] = []
     held = 0

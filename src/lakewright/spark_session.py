@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -28,11 +29,19 @@ _ON_ONE_MACHINE = {
     "spark.shuffle.compress": "false",
 }
 _STARTING = threading.Lock()
+_CAUSE = re.compile(r"^(?:: |Caused by: |Exception in thread \S+ )?([\w.$]*(?:Exception|Error): .*)", re.MULTILINE)
+
+
+def root_cause(trace: str) -> str:
+    """The line of a Java stack trace that a person needs."""
+    causes: list[str] = _CAUSE.findall(trace) or [trace.strip().partition("\n")[0]]
+    return causes[-1][:500].rstrip(".")
 
 
 def running_context() -> Any:
     """None if there is none. Starts nothing."""
-    return sys.modules["pyspark"].SparkContext._active_spark_context if "pyspark" in sys.modules else None
+    pyspark = sys.modules.get("pyspark")
+    return pyspark and pyspark.SparkContext._active_spark_context
 
 
 def open_context(settings: Settings, session: Any) -> Any:
@@ -56,8 +65,7 @@ def _start(settings: Settings) -> Any:
     try:
         context = pyspark.SparkContext(conf=conf)
     except Exception as error:
-        cause = next((line for line in str(error).splitlines() if line.startswith(": ")), str(error)).lstrip(": ")
-        raise UsageError(settings.redact(f"Spark did not start: {cause}. Check `spark` in lakewright.yaml.")) from None
+        raise UsageError(_why_not(settings.redact(str(error)))) from None
     if is_local and "PYSPARK_PYTHON" not in os.environ:
         context.pythonExec = sys.executable
     return context
@@ -80,19 +88,17 @@ def _launch(pyspark: Any, settings: Settings, wanted: dict[str, str]) -> Any:
             "or point JAVA_HOME at it."
         )
     # These go on the JVM's command line, which every user of the machine can read. The rest follow once it runs.
-    public = [(key, value) for key, value in wanted.items() if settings.redact(value) == value]
+    conf = pyspark.SparkConf().setAll([pair for pair in wanted.items() if settings.redact(pair[1]) == pair[1]])
     with tempfile.TemporaryFile() as log:
         output = sys.__stderr__ if "spark.log.level" in wanted else log
         try:
-            return launch_gateway(pyspark.SparkConf().setAll(public), {"stdout": output, "stderr": output})
+            return launch_gateway(conf, {"stdout": output, "stderr": output})  # type: ignore[no-untyped-call]
         except PySparkRuntimeError:
             log.seek(0)
-            raise UsageError(settings.redact(_why_not(log.read().decode(errors="replace")))) from None
+            raise UsageError(_why_not(settings.redact(log.read().decode(errors="replace")))) from None
 
 
 def _why_not(log: str) -> str:
-    lines = [line.strip() for line in log.splitlines() if "Exception" in line or "Error" in line]
-    cause = lines[0][:400].rstrip(".") if lines else "Java ended at once"
     if "unresolved dependency" in log or "download failed" in log:
         remedy = (
             "A jar could not be fetched: in lakewright.yaml, under `spark`, set `spark.jars.repositories` to a Maven "
@@ -100,4 +106,4 @@ def _why_not(log: str) -> str:
         )
     else:
         remedy = "Check that `java -version` says 17 or later, and the `spark` settings in lakewright.yaml"
-    return f"Spark did not start: {cause}. {remedy}."
+    return f"Spark did not start: {root_cause(log) or 'Java ended at once'}. {remedy}."
