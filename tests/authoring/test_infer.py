@@ -34,7 +34,7 @@ def land(root, files):
 
 
 class Loaded:
-    def __init__(self, files, **options):
+    def __init__(self, files, skipped=0, **options):
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder)
             self.draft = infer([landing := land(root, files)], landing=landing, **options)
@@ -47,7 +47,7 @@ class Loaded:
                 for file in sorted(root.glob("lake/t/*.parquet"))
                 for row in pq.read_table(file).to_pylist(maps_as_pydicts="strict")
             ]
-        assert len(rows) == self.draft.records and not self.draft.warnings, self.draft.yaml
+        assert len(rows) == self.draft.records - skipped and not self.draft.warnings, self.draft.yaml
         assert [row["_rescued"] for row in rows if row["_rescued"]] == [], self.draft.yaml
         self.source = self.contract.source
         self.types = {name: str(column.type) for name, column in self.contract.columns.items()}
@@ -123,6 +123,18 @@ def test_an_order_that_nothing_settles_is_marked_as_a_guess():
     assert loaded.contract.columns["v"].formats == ("%m/%d/%Y",)
     assert "guess: no value says whether the day or the month" in loaded.draft.yaml
     assert "guess: no value says" not in column(["03/14/2026"]).draft.yaml
+
+
+def test_other_columns_and_the_path_hint_at_the_order():
+    assert Loaded({"a.csv": "a,b\n04/01/2026,04/13/2026\n"}).values("a") == [date(2026, 4, 1)]
+    assert Loaded({"2026-04-02.csv": "a,b\n04/01/2026,1\n"}).values("a") == [date(2026, 4, 1)]
+    assert Loaded({"2026-01-05.csv": "a,b\n04/01/2026,1\n"}).values("a") == [date(2026, 1, 4)]
+
+
+def test_a_file_that_was_sent_twice_loads_once():
+    loaded = Loaded({"a.csv": "a\n1\n", "a copy.csv": "a\n1\n"}, skipped=1)
+    assert loaded.draft.guesses == loaded.draft.yaml.count("# guess:") == 2
+    assert Loaded({"k=1/a.csv": "a\n1\n", "k=2/a.csv": "a\n1\n"}).contract.on_duplicate == "hold"
 
 
 def test_the_last_value_of_the_last_file_counts(monkeypatch):

@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from lakewright.authoring.drafting import paths, settings
-from lakewright.authoring.drafting.columns import Choice, Spelled, choose_columns, choose_mark, choose_nulls
+from lakewright.authoring.drafting.columns import (
+    Choice,
+    Spelled,
+    choose_columns,
+    choose_mark,
+    choose_nulls,
+    choose_order,
+)
 from lakewright.authoring.drafting.render import Setting, guess, render
 from lakewright.authoring.drafting.shape import Node
-from lakewright.authoring.drafting.survey import Sample, Survey, UnreadableError, find_format, survey
+from lakewright.authoring.drafting.survey import Sample, Survey, UnreadableError, find_format, opened, survey
 from lakewright.contract import Contract, Source
 from lakewright.contract.names import loose
 from lakewright.errors import UsageError
@@ -30,6 +39,8 @@ class Draft:
     yaml: str
     """The contract, to save as `assets/NAME.yaml`."""
     records: int
+    guesses: int
+    """How many comments in it start with `guess:`."""
     warnings: tuple[str, ...]
     """Records that no contract can load, since they cannot even be split into fields."""
 
@@ -67,7 +78,9 @@ def infer(
     heading = f"Drafted from {counted(count, 'record')} in {counted(len(samples), 'file')}. Check each guess."
     source = [*_where(names, in_place), *findings.source]
     layout = list(settings.layout(columns, sum(sample.file.stat().st_size for sample in samples)))
-    return Draft(render([heading, *warnings], source, columns, layout), count, warnings)
+    rest = [*layout, *_duplicates(samples, names)]
+    guesses = sum(len(choice.guesses) for choice in columns.values()) + sum(each.guessed for each in (*source, *rest))
+    return Draft(render([heading, *warnings], source, columns, rest), count, guesses, warnings)
 
 
 def examine(named: Sequence[str | os.PathLike[str]], given: Source, most_blocks: int | None = None) -> Findings:
@@ -83,7 +96,14 @@ def examine(named: Sequence[str | os.PathLike[str]], given: Source, most_blocks:
         raise UsageError(f"{files[0]}: {cause}, so there is nothing to draft from. Name a file with records.")
     nodes, layout = found.root.walk()[1:], found.samples[0].layout
     mark, proven = choose_mark([node.leaf for node in nodes], layout.delimiter if layout else None)
-    spelled = Spelled(mark, choose_nulls(nodes, mark, from_csv=bool(layout)), from_csv=bool(layout))
+    window = paths.window_of(["/".join(file.parts[-4:]) for file in files])
+    spelled = Spelled(
+        mark,
+        choose_nulls(nodes, mark, from_csv=bool(layout)),
+        from_csv=bool(layout),
+        order=choose_order([node.leaf for node in nodes]),
+        delivered=(window[1] - date(1970, 1, 1)).days if window else None,
+    )
     columns = choose_columns(found.root.fields, spelled)
     keys = [] if by_extension else [Setting("format", source.format, guess("the extension names no format"))]
     keys += settings.dialect(found, given, {name: choice.column for name, choice in columns.items()})
@@ -145,6 +165,18 @@ def _where(names: list[str], in_place: bool) -> Iterator[Setting]:
     yield Setting("path", paths.glob_of(names), remark)
     if window := paths.window_of(names):
         yield Setting("", None, f'window: {{pattern: "{window[0]}", start: {window[1]}}}  # to backfill by date')
+
+
+def _duplicates(samples: list[Sample], names: list[str]) -> Iterator[Setting]:
+    """A load would hold the second of two files with the same bytes and folder values."""
+    sizes, seen = Counter(sample.file.stat().st_size for sample in samples), dict[object, str]()
+    for sample, name in zip(samples, names, strict=True):
+        if sample.records and sizes[sample.file.stat().st_size] > 1:
+            with opened(sample.file) as file:
+                first = seen.setdefault((file.digest(), *paths.folder_values(name).items()), name)
+            if first != name:
+                yield Setting("on_duplicate", "skip", guess(f"{name} has the bytes of {first}; `load` takes both"))
+                return
 
 
 def _warnings(found: Survey) -> Iterator[str]:

@@ -70,6 +70,8 @@ def infer(options: Namespace, output: Output) -> int:
         output.document |= output.plain(draft)
     else:
         output.lines(draft.yaml.removesuffix("\n").split("\n"))
+        if draft.guesses:
+            output.note(f"Before the first load, check the comments that start with `guess:` ({draft.guesses}).")
         for warning in draft.warnings:
             output.note(f"warning: {warning}")
     return ATTENTION if draft.warnings else 0

@@ -10,7 +10,7 @@ from lakewright.authoring.drafting import naming
 from lakewright.authoring.drafting.leaf import BOOLEAN, STRING, SURE_NULLS, Leaf
 from lakewright.authoring.drafting.numbers import Numbers
 from lakewright.authoring.drafting.shape import Node
-from lakewright.authoring.drafting.times import Times
+from lakewright.authoring.drafting.times import Order, Times
 from lakewright.authoring.drafting.trial import Mark
 from lakewright.contract import Column
 from lakewright.contract.types import TIMES, Array, DataType, Map, Primitive, Scalar, Struct
@@ -34,6 +34,10 @@ class Spelled:
     mark: Mark = "."
     nulls: frozenset[str] = frozenset()
     from_csv: bool = True
+    order: Order | None = None
+    """Of day and month, where some column settles it."""
+    delivered: int | None = None
+    """The date that the paths state, in days since 1970."""
 
 
 def choose_mark(leaves: Sequence[Leaf], delimiter: str | None) -> tuple[Mark, bool]:
@@ -42,6 +46,12 @@ def choose_mark(leaves: Sequence[Leaf], delimiter: str | None) -> tuple[Mark, bo
     if points != commas:
         return "." if points > commas else ",", True
     return "," if delimiter == ";" else ".", False
+
+
+def choose_order(leaves: Sequence[Leaf]) -> Order | None:
+    """A sender writes all its dates one way, so a column that settles the order speaks for those that do not."""
+    settled = {leaf.times[0].order for leaf in leaves if len(leaf.times) == 1} - {None}
+    return settled.pop() if len(settled) == 1 else None
 
 
 def choose_nulls(nodes: Sequence[Node], mark: Mark, from_csv: bool) -> frozenset[str]:
@@ -130,7 +140,7 @@ def _from_text(node: Node, spelled: Spelled, formats: bool) -> Choice:
         doubt = f"text, because of {kept[0]!r}, which another column may mean as a value"
         return Choice(Column(STRING), (doubt,) * bool(numbers or leaf.times))
     if leaf.times and (formats or not leaf.times[0].order) and (not numbers or naming.TIME.search(name)):
-        return _time(leaf.times)
+        return _time(leaf.times, spelled)
     if numbers:
         timed = _epoch(numbers) if formats and naming.TIME.search(name) else None
         return timed or _number(numbers, leaf, name, spelled.from_csv, nested=len(node.path) > 1)
@@ -139,9 +149,8 @@ def _from_text(node: Node, spelled: Spelled, formats: bool) -> Choice:
     return Choice(Column(STRING), ("numbers with the other decimal mark, kept as text",) * bool(leaf.numbers))
 
 
-def _time(readings: list[Times]) -> Choice:
-    """Where both orders fit, a feed of a few days is likelier than one of the same few days in many months."""
-    times = min(readings, key=lambda each: (each.last_day - each.first_day, _unusual(each)))
+def _time(readings: list[Times], spelled: Spelled) -> Choice:
+    times = min(readings, key=lambda each: _oddness(each, spelled))
     guesses = _rounding(times.column)
     if len({each.column.formats for each in readings}) > 1:
         guesses += (f"no value says whether the day or the month comes first; this reads the {times.order} first",)
@@ -152,8 +161,14 @@ def _time(readings: list[Times]) -> Choice:
     return Choice(times.column, guesses, times.last_day - times.first_day + 1)
 
 
-def _unusual(times: Times) -> bool:
-    return (times.order == "month") != any("%p" in form for form in times.column.formats)
+def _oddness(times: Times, spelled: Spelled) -> tuple[int, ...]:
+    """Where both orders fit: as the other columns, near the delivery date, over few days, and as the clock suggests."""
+    return (
+        times.order != spelled.order,
+        0 if spelled.delivered is None else abs(times.first_day - spelled.delivered),
+        times.last_day - times.first_day,
+        (times.order == "month") != any("%p" in form for form in times.column.formats),
+    )
 
 
 def _rounding(column: Column) -> tuple[str, ...]:

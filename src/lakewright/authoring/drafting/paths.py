@@ -1,11 +1,16 @@
 """What the files' paths say: a glob that finds their successors too, and a delivery date."""
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+from lakewright.conform.constants import path_texts
+from lakewright.contract import Column, Contract
+from lakewright.contract.types import Primitive
 from lakewright.landing.stream import CODECS
 
 _DATE = r"(?<![0-9])(20[0-9]{2})([-/_]?)(0[1-9]|1[0-2])\2(0[1-9]|[12][0-9]|3[01])(?![0-9])"
@@ -24,12 +29,8 @@ def landing_paths(files: Sequence[Path], landing: Path) -> tuple[list[str], bool
 
 def folder_values(path: str) -> dict[str, str | None]:
     """The `key=value` folders of a path."""
-    pairs = (folder.partition("=") for folder in path.split("/")[:-1])
-    return {
-        unquote(key): None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
-        for key, equals, value in pairs
-        if key and equals
-    }
+    keys = (unquote(folder.partition("=")[0]) for folder in path.split("/")[:-1] if "=" in folder[1:])
+    return path_texts(Contract(columns=dict.fromkeys(keys, Column(Primitive("string")))), path)
 
 
 def glob_of(paths: Sequence[str]) -> str:
@@ -63,10 +64,13 @@ def _steady(name: str) -> str:
     return re.split(r"(?<![A-Za-z])[0-9]|[0-9]{2}|[0-9]$|[*?\[{]", name)[0]
 
 
-def window_of(paths: Sequence[str]) -> tuple[str, str] | None:
+def window_of(paths: Sequence[str]) -> tuple[str, date] | None:
     """The pattern and the first date, if every path states one."""
-    dates = [re.search(_DATE, path) for path in paths]
-    found = sorted((f"{date[1]}-{date[3]}-{date[4]}", date[2]) for date in dates if date)
+    found = []
+    for stated in filter(None, (re.search(_DATE, path) for path in paths)):
+        with contextlib.suppress(ValueError):
+            found.append((date(int(stated[1]), int(stated[3]), int(stated[4])), stated[2]))
+    found.sort()
     if len(found) < len(paths) or len({mark for _, mark in found}) > 1:
         return None
     return found[0][1].join(("%Y", "%m", "%d")), found[0][0]

@@ -24,6 +24,10 @@ class Setting:
     """None leaves only the remark."""
     remark: str = ""
 
+    @property
+    def guessed(self) -> bool:
+        return self.remark.startswith(guess(""))
+
 
 def guess(reason: str) -> str:
     return f"guess: {reason}"
