@@ -10,7 +10,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-
 from requirements import require
 
 CHECKOUT = Path(__file__).parent.parent

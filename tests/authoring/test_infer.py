@@ -93,6 +93,8 @@ def lines(*records):
         ("v", ["03/04/2026", "13/04/2026"], "date", date(2026, 4, 3)),
         ("v", ["03/04/2026", "03/13/2026"], "date", date(2026, 3, 4)),
         ("v", ["13/04/2026", "04/13/2026"], "string", "04/13/2026"),
+        ("v", ["March 4, 2026", "Wed, 4 Mar 2026"], "date", date(2026, 3, 4)),
+        ("v", ["4 Mar 2026"], "date", date(2026, 3, 4)),
         ("v", ["04-Mar-26"], "date", date(2026, 3, 4)),
         ("order_date", ["20260304"], "date", date(2026, 3, 4)),
         ("v", ["20260304"], "bigint", 20260304),
@@ -139,7 +141,7 @@ def test_a_file_that_was_sent_twice_loads_once():
 
 def test_the_last_value_of_the_last_file_counts(monkeypatch):
     monkeypatch.setattr(limits, "BLOCK_BYTES", 1 << 10)
-    body = "".join(f"{n},{n}.5,2026-03-04,{n}\n" for n in range(2000))
+    body = "".join(f"{n},{n}.5,2026-03-04,{n}\n" for n in range(5000))
     loaded = Loaded({"1.csv": f"a,price,c,d\n{body}", "2.csv": f"A,Price,C,D\n{body}x,0.125,2026-03-04T10:00Z,?\n"})
     assert loaded.types == {"a": "string", "price": "decimal(18,3)", "c": "timestamp", "d": "bigint"}
 
@@ -309,10 +311,11 @@ def test_bad_input_gets_a_clear_error(files, words, tmp_path):
         infer([land(tmp_path, files)])
 
 
-TEXTS = st.sampled_from(
+SPELLINGS = (
     "1|-2|007|1.5|1,5|1.234|1,234|1 000|(3.10)|$4|1e400|1e3|NaN|NA|-|NULL|| |true|N|2026-03-04|03/04/2026|13/04/2026|"
-    "4.3.26|2026-03-04 10:00|2026-03-04T10:00:00.1234567Z|20260304|1772618400|[1]|{}|x|99999999999999999999".split("|")
+    "4.3.26|2026-03-04 10:00|2026-03-04T10:00:00.1234567Z|20260304|1772618400|[1]|{}|x|99999999999999999999"
 )
+TEXTS = st.sampled_from(SPELLINGS.split("|"))
 NAMES = st.sampled_from(["a", "A", "a b", "price", "created_at", "%", "", "1", "_source_file", "ä", "a.b", "tags"])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | TEXTS,

@@ -157,7 +157,7 @@ def _with_folder_columns(columns: dict[str, Choice], names: list[str]) -> dict[s
             if loose(key) not in known:
                 node = nodes.setdefault(loose(key), Node((key,), set(), typed=False, spellings=[key]))
                 node.leaf.observe(Scalars(pa.array([value], pa.string())))
-    return columns | choose_columns(list(nodes.values()), Spelled())
+    return columns | choose_columns([each for node in nodes.values() for each in node.walk()], Spelled())
 
 
 def _where(names: list[str], in_place: bool) -> Iterator[Setting]:

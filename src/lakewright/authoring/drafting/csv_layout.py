@@ -34,6 +34,8 @@ class CsvLayout:
     """Before the header, or before the first record if there is none."""
     names: list[str] | None
     width: int
+    start: str = ""
+    """The text up to the end of the header. Another file that starts with it has this layout too."""
 
 
 def find_layout(head: str, source: Source) -> CsvLayout:
@@ -53,7 +55,10 @@ def find_layout(head: str, source: Source) -> CsvLayout:
     start = next(at for at, (_, cells) in enumerate(table) if _filled(cells[1:]) + 1 > fullest // 2)
     (line, first), below = table[start], [cells for _, cells in table[start + 1 :]]
     if _is_header(first, below):
-        return CsvLayout(delimiter, line, first, width)
+        end = next((above for above, _ in records if above > line), None)
+        return CsvLayout(
+            delimiter, line, first, width, "".join(itertools.islice(io.StringIO(head, newline=""), end)) if end else ""
+        )
     return CsvLayout(delimiter, table[0][0], None, width)
 
 
@@ -68,7 +73,7 @@ def _records(head: str, delimiter: str, source: Source) -> list[tuple[int, list[
     )
     records, above = [], 0
     try:
-        for cells in itertools.islice(reader, 3 * MAX_TITLE_LINES):
+        for cells in itertools.islice(reader, 2 * MAX_TITLE_LINES):
             if _filled(cells):
                 records.append((above, [cell.replace(_STAND_IN, delimiter) for cell in cells]))
             above = reader.line_num
@@ -110,20 +115,24 @@ def _is_header(first: list[str], below: list[list[str]]) -> bool:
 
 def count_footer(batches: Sequence[Batch]) -> int:
     """How many of the file's last records are totals or notes. A record that is merely damaged is neither."""
+    if not any(batch.broken for batch in batches) and not any(closes for closes, _ in _ending(batches, 1)):
+        return 0
+    ending = _ending(batches, 10 * _MOST_FOOTER_RECORDS)
+    count = len(list(itertools.takewhile(lambda record: record[0], reversed(ending))))
+    among_records = (True, True) in ending[: len(ending) - count]
+    return 0 if among_records or count > _MOST_FOOTER_RECORDS or count == len(ending) else count
+
+
+def _ending(batches: Sequence[Batch], most: int) -> list[tuple[bool, bool]]:
+    """For the last records of each batch, in order: whether it looks like a footer, and whether it has every field."""
     rows: list[tuple[int, list[str | None], bool]] = []
     for batch in batches:
-        last = np.arange(len(batch.records))[-10 * _MOST_FOOTER_RECORDS :]
+        last = np.arange(len(batch.records))[-most:]
         columns = [member.values.scalars().array.to_pylist() for member in batch.records.take(last).members()[1]]
         rows += [(line, cells, True) for line, *cells in zip(batch.lines()[last], *columns, strict=True)]
         for lines, raw, _ in batch.broken:
-            rows += [(line, [text], False) for line, text in zip(lines[-20:], raw[-20:].to_pylist(), strict=True)]
-    rows.sort(key=lambda row: row[0])
-    closing = [_closes(cells, whole) for _, cells, whole in rows]
-    count = len(list(itertools.takewhile(bool, reversed(closing))))
-    among_records = any(
-        closes and whole for closes, (_, _, whole) in zip(closing, rows[: len(rows) - count], strict=False)
-    )
-    return 0 if among_records or count > _MOST_FOOTER_RECORDS or count == len(rows) else count
+            rows += [(line, [text], False) for line, text in zip(lines[-most:], raw[-most:].to_pylist(), strict=True)]
+    return [(_closes(cells, whole), whole) for _, cells, whole in sorted(rows, key=lambda row: row[0])]
 
 
 def _closes(cells: list[str | None], whole: bool) -> bool:

@@ -24,6 +24,7 @@ SURE_NULLS = ("NULL", "null", "\\N", "#N/A", "<NA>", "(null)")
 LIKELY_NULLS = ("NA", "N/A", "n/a", "na", "n.a.", "None", "none", "Null", "nil", "NaT", "missing", "?", "–", "—")
 _NULLS = (*SURE_NULLS, *LIKELY_NULLS, *(mark * count for mark in "-.*" for count in range(1, 6)))
 _LONGEST_NULL = max(len(spelling.encode()) for spelling in _NULLS)
+_WORTH_A_TRIAL = 4096
 _PROBE = 32
 """Most readings fail on the first few values, and failing on a whole block is slow."""
 
@@ -41,11 +42,24 @@ class Leaf:
     numbers: dict[Mark, Numbers] = field(default_factory=lambda: {".": Numbers(), ",": Numbers()})
     times: list[Times] = field(default_factory=lambda: [Times(), Times("day"), Times("month")])
     booleans: set[bool] | None = field(default_factory=set)
+    _waiting: list[Scalars] = field(default_factory=list)
+    _waiting_values: int = 0
 
     def observe(self, scalars: Scalars) -> None:
-        text, bare = scalars
-        groups = [(text, bare is not None)]
-        if bare is not None and not bare.all():
+        """Small files cost more in calls than in values, so values wait for company. `settle` ends the wait."""
+        self._waiting.append(scalars)
+        self._waiting_values += len(scalars.array)
+        if self._waiting_values >= _WORTH_A_TRIAL:
+            self.settle()
+
+    def settle(self) -> None:
+        waiting, self._waiting, self._waiting_values = self._waiting, [], 0
+        if not waiting:
+            return
+        text = pa.concat_arrays([each.array for each in waiting]) if len(waiting) > 1 else waiting[0].array
+        bare = np.concatenate([np.zeros(len(array), bool) if mask is None else mask for array, mask in waiting])
+        groups = [(text, bool(bare.any()))]
+        if bare.any() and not bare.all():
             groups = [(text.filter(pa.array(bare)), True), (text.filter(pa.array(~bare)), False)]
         for group, is_bare in groups:
             if len(group := self._without_nulls(group.drop_null() if group.null_count else group)):
@@ -80,8 +94,10 @@ class Leaf:
         if self.times and self.times[0].order is None:
             del self.times[1:]
         if self.booleans is not None:
-            trial = attempt(text, Column(BOOLEAN))
-            self.booleans = self.booleans | set(trial.values.unique().to_pylist()) if trial.fits else None
+            # Numbers other than 0 and 1 spare the trial.
+            flags = all(0 <= seen.low <= seen.high <= 1 for seen in self.numbers.values())
+            trial = attempt(text, Column(BOOLEAN)) if flags else None
+            self.booleans = self.booleans | set(trial.values.unique().to_pylist()) if trial and trial.fits else None
 
 
 @dataclass

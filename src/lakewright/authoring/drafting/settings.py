@@ -51,6 +51,7 @@ def dialect(found: Survey, given: Source, columns: Mapping[str, Column]) -> Iter
 def _header(samples: Sequence[Sample], source: Source, columns: Mapping[str, Column]) -> Iterator[Setting]:
     layouts = {sample.file: sample.layout for sample in samples if sample.layout}
     first = next(iter(layouts.values()))
+    layouts = dict({repr(layout): (file, layout) for file, layout in layouts.items()}.values())
     if all(layout.names for layout in layouts.values()):
         try:
             if all(

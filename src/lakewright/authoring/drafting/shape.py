@@ -146,7 +146,8 @@ class Node:
         return self.inner
 
     def walk(self) -> list[Node]:
-        """This node, and those below it that get a type of their own."""
+        """This node, and those below it that get a type of their own, each with all its values tried."""
+        self.leaf.settle()
         below = self.fields if self.kind == "struct" or not self.path else [self.inner] if self.inner else []
         if self.path and self.kind == "mixed":
             below = []

@@ -26,7 +26,7 @@ from lakewright.landing.stream import HashedFile, to_utf8, unpack
 from lakewright.landing.values import Batch
 
 _MAGIC: dict[bytes, FileFormat] = {b"PAR1": "parquet", b"ORC": "orc", b"Obj\x01": "avro", b"{": "json", b"[": "json"}
-_HEAD_CHARACTERS = 1 << 18
+_HEAD_BYTES = 1 << 18
 _ENOUGH_TO_JUDGE_KEYS = 5000
 _PARSED_AHEAD = 2
 
@@ -160,8 +160,11 @@ def _reading_of(sample: Sample, found: Survey) -> tuple[Source, Mapping[str, Col
     """A source and columns under which the reader gives every cell as text."""
     if found.source.format != "csv":
         return found.source, {}
-    head = read_head(sample.file, found.source)
-    sample.layout = layout = find_layout(head[:_HEAD_CHARACTERS].decode(errors="ignore"), found.source)
+    head = read_head(sample.file, found.source)[:_HEAD_BYTES].decode(errors="ignore")
+    layout = found.samples[-2].layout if len(found.samples) > 1 else None
+    if not (layout and layout.names and layout.start and head.startswith(layout.start)):
+        layout = find_layout(head, found.source)
+    sample.layout = layout
     names = layout.names or [f"column_{number}" for number in range(1, layout.width + 1)]
     skip_rows, header = layout.lines_above, layout.names is not None
     if header and len({name for name in names if name.strip()}) < sum(bool(name.strip()) for name in names):

@@ -14,7 +14,7 @@ from lakewright.authoring.drafting.trial import attempt
 from lakewright.conform.zones import DAY
 from lakewright.contract import Column
 from lakewright.contract.types import Primitive
-from lakewright.landing.vectors import matches, text_bytes, unwrap
+from lakewright.landing.vectors import text_bytes, unwrap
 
 Order = Literal["day", "month"]
 
@@ -22,6 +22,7 @@ _WIDENING = (("date", False), ("timestamp_ntz", False), ("timestamp", False))
 _ROUNDING = (("timestamp_ntz", True), ("timestamp", True))
 _MOST_FORMATS = 8
 _EITHER_ORDER = r"^\s*[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.]"
+_WORTH_TRYING = re.compile(r"\d[-/. ]+\w+[-/.,] ?\d|\d \d\d? \d|(?i:[a-z]{3})[^0-9]{0,8}\d|^\s*(19|20)\d{6}")
 _SHAPE = re.compile(
     r"(?:(?P<iso>\d{4}(?P<dash>[-/.])\d\d?[-/.]\d\d?)"
     r"|\d\d?(?P<mark>[-/.] ?| )(?:\d\d?|(?P<name>[a-z]{3,9}))(?P=mark)(?P<year>\d{4}|\d\d))"
@@ -43,13 +44,14 @@ class Times:
 
     def extend(self, text: pa.Array) -> Times | None:
         """This reading, widened to fit the text too; None if it cannot be. The text has no nulls."""
-        if self.order is None and matches(text[:64], _EITHER_ORDER).any():
+        first_value = text[0].as_py()
+        if not _WORTH_TRYING.search(first_value) or (self.order is None and re.match(_EITHER_ORDER, first_value)):
             return None
         column: Column | None = self.column
         if self.column.type.kind == "date" and (text_bytes(text)[0] == ord(":")).any():
             column = dataclasses.replace(self.column, type=Primitive("timestamp_ntz"))
         if column and self.order and not column.formats:
-            column = self._with_format(column, text[0].as_py())
+            column = self._with_format(column, first_value)
         while column:
             trial = attempt(text, column)
             if trial.order_matters:
