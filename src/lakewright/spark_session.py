@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
 import threading
@@ -21,6 +22,11 @@ DELTA_SETTINGS = {
 _DEFAULTS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.redaction.regex": "(?i)secret|password|token|credential|key|sas",
+    "spark.buffer.size": str(1 << 20),
+    # Workers keep freed blocks for the next one, since fresh pages cost more than the copying.
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "spark.executorEnv.MALLOC_TOP_PAD_": str(64 << 20),
 }
 _ON_ONE_MACHINE = {
     "spark.driver.bindAddress": "127.0.0.1",
@@ -28,6 +34,8 @@ _ON_ONE_MACHINE = {
     "spark.ui.enabled": "false",
     "spark.shuffle.compress": "false",
 }
+_ONLY_COPYING = {"spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+"""For a JVM that only moves our blocks about, the optimising compiler costs more than it saves."""
 _STARTING = threading.Lock()
 _CAUSE = re.compile(r"^(?:: |Caused by: |Exception in thread \S+ )?([\w.$]*(?:Exception|Error): .*)", re.MULTILINE)
 
@@ -46,8 +54,10 @@ def running_context() -> Any:
 
 def open_context(settings: Settings, session: Any) -> Any:
     if session is not None:
-        if not hasattr(session, "_jsc"):
-            raise UsageError("`spark` must be a classic SparkSession. Spark Connect cannot run Lakewright's tasks.")
+        if not hasattr(session, "_jsc") or session.sparkContext._jsc is None:
+            raise UsageError(
+                "`spark` must be a classic SparkSession that is running. Spark Connect cannot run the tasks."
+            )
         return session.sparkContext
     with _STARTING:
         return running_context() or _start(settings)
@@ -55,17 +65,23 @@ def open_context(settings: Settings, session: Any) -> Any:
 
 def _start(settings: Settings) -> Any:
     pyspark = import_extra("pyspark", "spark")
-    wanted = {"spark.app.name": "lakewright", **_for_delta(settings), **settings.spark}
+    is_plain = "spark.master" not in settings.spark and not os.environ.keys() & {"SPARK_HOME", "SPARK_CONF_DIR"}
+    purpose = _for_delta(settings) or (_ONLY_COPYING if is_plain else {})
+    wanted = {"spark.app.name": "lakewright", **purpose, **settings.spark}
     if pyspark.SparkContext._gateway is None:
         pyspark.SparkContext._ensure_initialized(gateway=_launch(pyspark, settings, wanted))
     conf = pyspark.SparkConf().setAll(list(wanted.items()))
     is_local = conf.get("spark.master", "local").startswith("local")
     for key, value in (_DEFAULTS | (_ON_ONE_MACHINE if is_local else {})).items():
         conf.setIfMissing(key, value)
+    on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         context = pyspark.SparkContext(conf=conf)
     except Exception as error:
         raise UsageError(_why_not(settings.redact(str(error)))) from None
+    if signal.getsignal(signal.SIGINT) is not on_interrupt:
+        # PySpark's handler calls the JVM on a connection that may be in use.
+        signal.signal(signal.SIGINT, on_interrupt)
     if is_local and "PYSPARK_PYTHON" not in os.environ:
         context.pythonExec = sys.executable
     return context

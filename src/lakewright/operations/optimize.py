@@ -15,7 +15,9 @@ from lakewright.engines.sources import TableFile
 from lakewright.errors import AuditError, ConflictError
 from lakewright.layout.digest import digest
 from lakewright.layout.model import DataFile, Digest
+from lakewright.layout.names import batch_of
 from lakewright.operations.optimize_plan import OLD_RULE, Rewrite, plan_optimize
+from lakewright.operations.recluster import recluster
 from lakewright.operations.report import counted, some
 from lakewright.operations.rewrite import discard
 from lakewright.tables.protocol import Change, Snapshot, Table
@@ -25,6 +27,7 @@ __all__ = ["OptimizeReport", "optimize", "plan_optimize"]
 
 STEP_BYTES = 512 << 20
 """About how much one commit replaces, so that an interrupted run keeps its progress."""
+_UNCLUSTERED = "not clustered"
 
 
 @dataclass(frozen=True)
@@ -72,8 +75,9 @@ def optimize(contract: Contract, table: Table, engine: Engine, dry_run: bool = F
     """
     report = OptimizeReport(contract.name, dry_run)
     snapshot = table.snapshot()
-    # Liquid clustering belongs to the engine that writes such tables.
-    if snapshot is None or contract.cluster_by or not (plan := plan_optimize(snapshot)):
+    if snapshot and contract.cluster_by:
+        return _cluster(contract, table, engine, snapshot, report)
+    if snapshot is None or not (plan := plan_optimize(snapshot)):
         return report
     if dry_run:
         return dataclasses.replace(report, rewritten=_described(plan))
@@ -85,6 +89,24 @@ def optimize(contract: Contract, table: Table, engine: Engine, dry_run: bool = F
     for number, step in enumerate(_steps([part for part in plan_optimize(snapshot) if part.reason != OLD_RULE])):
         report = _rewrite(table, engine, table.refresh(snapshot) if number else snapshot, step, report)
     return report
+
+
+def _cluster(
+    contract: Contract, table: Table, engine: Engine, snapshot: Snapshot, report: OptimizeReport
+) -> OptimizeReport:
+    """The table's library chooses the files. A dry run names those that it is sure to take: the ones we loaded."""
+    if report.dry_run:
+        loaded = tuple(file for file in snapshot.files if batch_of(file.path))
+        return dataclasses.replace(report, rewritten=_described([Rewrite("", loaded, _UNCLUSTERED)] if loaded else []))
+    if not snapshot.files or (done := recluster(contract, table, engine)) is None:
+        return report
+    return dataclasses.replace(
+        report,
+        version=done.version,
+        rewritten=_described([Rewrite("", tuple(done.old), _UNCLUSTERED)]),
+        files_written=len(done.new),
+        bytes_written=sum(file.size for file in done.new),
+    )
 
 
 def _steps(plan: Sequence[Rewrite]) -> Iterator[list[Rewrite]]:

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Protocol, cast
 
 import pyarrow as pa
 
@@ -20,6 +21,16 @@ from lakewright.tables.protocol import Change, Commit, References, Snapshot
 from lakewright.tables.schema import evolved, list_changes, stored_columns
 from lakewright.tables.snapshot import Binding, TableSnapshot
 from lakewright.tables.transact import commit_with_retry, retry_conflicts
+
+
+class _Clustering(Protocol):
+    """What a format must add for `cluster_by`."""
+
+    def declare_clustering(self, state: State) -> bool:
+        """Make the table's clustering columns the contract's. Whether that took a commit."""
+
+    def cluster(self, layout: Layout) -> None:
+        """Rewrite the files that are not clustered, in commits that `history` calls `optimize`."""
 
 
 class LedgeredTable:
@@ -53,7 +64,11 @@ class LedgeredTable:
                     f"Run `lakewright rollback {self._name} --to VERSION` to restore both, "
                     f"or `lakewright ingest {self._name} --reload` to load the landing files afresh."
                 )
-            return self._evolve(snapshot, "evolve")
+            snapshot = self._evolve(snapshot, "evolve")
+            with self._binding.explained():
+                if self._contract.cluster_by and cast(_Clustering, self._format).declare_clustering(snapshot.state):
+                    return self._current()
+            return snapshot
 
         snapshot = retry_conflicts(attempt)
         snapshot.prepared, snapshot.accepts_foreign = True, accept_foreign
@@ -158,6 +173,17 @@ class LedgeredTable:
         check_writable(base)
         manifest = replace(next_manifest(change, base.layout, base), horizon=max(horizon, _horizon(base)))
         return self._published(swap(manifest, change, base, partial(base.state.commit, change, base.layout)), change)
+
+    def recluster(self) -> Iterator[tuple[Snapshot, Snapshot]]:
+        """Cluster a table with `cluster_by`, and give the versions before and after each commit that this took."""
+        start = self.prepare()
+        with self._binding.explained():
+            cast(_Clustering, self._format).cluster(start.layout)
+        for commit in reversed(self.history()):
+            if commit.version > start.version and commit.operation == "optimize" and not commit.ours:
+                before, after = self.snapshot(commit.version - 1), self.snapshot(commit.version)
+                assert before and after
+                yield before, after
 
     def references(self, horizon: int) -> References:
         with self._binding.explained():

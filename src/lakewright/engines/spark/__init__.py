@@ -1,1 +1,1 @@
-"""The engine for a cluster. Only `jobs` knows Spark's API; what the tasks do is plain work on Arrow data."""
+"""The engine for a cluster. Only `jobs` and `actions` know Spark's API; tasks do plain work on Arrow data."""

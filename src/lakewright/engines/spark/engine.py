@@ -41,10 +41,9 @@ class SparkEngine:
         if not sources:
             return Staged([], [])
         context = open_context(self.settings, self.session)
-        from lakewright.engines.spark.jobs import Jobs, explained
+        from lakewright.engines.spark.jobs import Jobs
 
-        jobs = Jobs(context, self.settings, layout, self.progress, self.task_bytes)
-        with jobs, explained(context, self.settings):
+        with Jobs(context, self.settings, layout, self.progress, self.task_bytes) as jobs:
             self.progress.start("reading", sum(source.size for source in sources))
             outcomes, numbers = run_in_parts(jobs, sources, self.task_bytes)
             discarded = {number for source in (judge(outcomes) if judge else ()) for number in numbers[source]}

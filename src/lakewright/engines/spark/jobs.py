@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import uuid
+import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from py4j.protocol import Py4JError  # type: ignore[import-untyped]
 from pyspark import RDD, AccumulatorParam, TaskContext
-from pyspark.errors import PySparkException
 from pyspark.serializers import NoOpSerializer
 from pyspark.storagelevel import StorageLevel
 
 from lakewright.contract import Settings
 from lakewright.engines.protocol import Progress, Source
 from lakewright.engines.spark import reading, writing
-from lakewright.engines.spark.failures import carried, revive
+from lakewright.engines.spark.actions import perform
+from lakewright.engines.spark.failures import carried
 from lakewright.engines.spark.reading import Receipt, Report
 from lakewright.engines.spark.routes import plan_routes
 from lakewright.errors import StorageError
@@ -27,20 +27,6 @@ from lakewright.layout.runs import spans
 
 _COST_PER_SOURCE = 256 << 10
 _MIN_TASK_BYTES = 8 << 20
-
-
-@contextlib.contextmanager
-def explained(context: Any, settings: Settings) -> Iterator[None]:
-    """Spark's failures become our errors, and no job that the block started outlives it."""
-    context.addJobTag(tag := f"lakewright-{uuid.uuid4().hex}")
-    try:
-        yield
-    except (Py4JError, PySparkException) as error:
-        raise revive(settings.redact(str(error))) from None
-    finally:
-        with contextlib.suppress(Py4JError, OSError):
-            context.cancelJobsWithTag(tag)
-            context.removeJobTag(tag)
 
 
 @dataclass(frozen=True)
@@ -58,6 +44,7 @@ class Jobs(contextlib.ExitStack):
         self._memory_limit, self._cores = int(settings.memory_limit), context.defaultParallelism
         # Tasks learn no secret but those that they need.
         self._redact = Settings(settings.landing, settings.lake, settings.storage_options).redact
+        self._perform = functools.partial(perform, context, settings)
         self._waves: list[_Wave] = []
         self._latest: dict[int, tuple[_Wave, Receipt]] = {}
 
@@ -69,7 +56,9 @@ class Jobs(contextlib.ExitStack):
             items = reading.read(task, list(enumerate(own)), layout, lambda _: None)
             return (item.outcome for item in items if isinstance(item, Receipt))
 
-        return self._map(self._context.parallelize(sources, len(sources)), outcomes).collect() if sources else []
+        if not sources:
+            return []
+        return list(self._perform(self._map(self._context.parallelize(sources, len(sources)), outcomes).collect))
 
     def run(self, sources: Mapping[int, Source[Any]]) -> dict[int, Any]:
         """The outcomes by number. A source's rows take the place of those that an earlier one of its number gave."""
@@ -88,7 +77,7 @@ class Jobs(contextlib.ExitStack):
 
         rows = self._map(self._context.parallelize(tasks, len(tasks)), read).persist(StorageLevel.DISK_ONLY)
         self.callback(_release, rows)
-        rows._jrdd.count()
+        self._perform(rows._jrdd.count)
         if len(mail.value) != len(tasks):
             raise StorageError("Spark lost the report of a task, so nothing of this step was committed. Run again.")
         self._waves.append(wave := _Wave(rows, [mail.value[task] for task in range(len(tasks))]))
@@ -119,7 +108,7 @@ class Jobs(contextlib.ExitStack):
 
         try:
             shuffled = self._shuffle([routed(wave, judged) for wave, judged in waves], routes.count)
-            files: list[DataFile] = self._map(shuffled, write).collect()
+            files: list[DataFile] = self._perform(self._map(shuffled, write).collect)
         except BaseException:
             writing.delete_batch(layout, batch)
             raise

@@ -15,6 +15,7 @@ _HARMLESS = {
     "invariants",
     "timestampNtz",
 }
+CLUSTERING = frozenset({"clustering", "domainMetadata"})
 CHANGE_READING = frozenset({"deletion vectors", "column mapping"})
 _IN_SCHEMA = {
     '"delta.generationExpression":': "generated columns",

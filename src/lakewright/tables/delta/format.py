@@ -15,7 +15,9 @@ from lakewright.storage import Folder
 from lakewright.stores import check_conditional_put, delta_options
 from lakewright.tables.adapter import Stamp, State
 from lakewright.tables.delta import log
+from lakewright.tables.delta.clustered import ClusteredState, check_clusterable
 from lakewright.tables.delta.schema import delta_schema, visible_schema
+from lakewright.tables.delta.spark import DeltaSpark
 from lakewright.tables.delta.state import DeltaState, commit_options, sync_commit
 from lakewright.tables.ledger import FOLDER
 from lakewright.tables.protocol import Change
@@ -25,6 +27,8 @@ _PROPERTIES = {
     "delta.dataSkippingNumIndexedCols": "-1",
     "delta.checkpointInterval": "20",
 }
+# delta-spark would clean the log up by its own retention, whatever the contract's.
+_FOR_SPARK = {"delta.enableExpiredLogCleanup": "false"}
 
 
 class DeltaFormat:
@@ -36,11 +40,15 @@ class DeltaFormat:
         self.folder = Folder(settings.lake, settings.storage_options) / contract.name
         self._contract = contract
         self._settings = settings
+        self._spark = DeltaSpark(self.folder, settings)
         self._store_checked = False
 
     def load(self, version: int | None = None) -> DeltaState | None:
         try:
-            return DeltaState(self.folder, self._open(version), self._open_for_writing)
+            handle = self._open(version)
+            if self._contract.cluster_by and "clustering" in (handle.protocol().writer_features or ()):
+                return ClusteredState(self.folder, handle, self._open_for_writing, self._spark)
+            return DeltaState(self.folder, handle, self._open_for_writing)
         except TableNotFoundError:
             return None
         except DeltaError:
@@ -61,11 +69,22 @@ class DeltaFormat:
             delta_schema(visible_schema(layout)),
             partition_by=[field.name for field in layout.partition_by],
             name=name,
-            configuration=_PROPERTIES,
+            configuration={**_PROPERTIES, **(_FOR_SPARK if self._contract.cluster_by else {})},
             storage_options=delta_options(self.folder.url, self.folder.options),
             **commit_options(Stamp(0, "create", {})),
         )
         sync_commit(self.folder, 0)
+
+    def declare_clustering(self, state: State) -> bool:
+        if log.clustering_columns(self.folder, state.version) == self._contract.cluster_by:
+            return False
+        self._check_store()
+        self._spark.cluster_by(self._contract.cluster_by)
+        return True
+
+    def cluster(self, layout: Layout) -> None:
+        self._check_store()
+        self._spark.optimize(layout)
 
     def publish(self, state: State, layout: Layout, change: Change | None) -> None:
         if self._contract.iceberg_metadata:
@@ -89,6 +108,8 @@ class DeltaFormat:
 
     def _check_store(self) -> None:
         if not self._store_checked:
+            if self._contract.cluster_by:
+                check_clusterable(self._contract, self._settings)
             check_conditional_put(f"{self.folder.url}/{FOLDER}/scratch", self.folder.options)
             self._store_checked = True
 

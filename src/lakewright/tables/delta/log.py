@@ -8,12 +8,15 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow.parquet as pq
+
 from lakewright.storage import Folder, StoredFile
 from lakewright.tables.adapter import Activity
 from lakewright.tables.delta.files import literal_path
 
 LOG = "_delta_log"
 _LOG_FILE = re.compile(rf"{LOG}/([0-9]{{20}})\.(json|crc|checkpoint\.parquet)")
+_DOMAIN = "domainMetadata"
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 
 
@@ -42,6 +45,25 @@ def removals(folder: Folder, last: int) -> Iterator[tuple[int, str]]:
             for action in _actions(folder, version):
                 if "remove" in action:
                     yield version, literal_path(folder, action["remove"]["path"])
+
+
+def clustering_columns(folder: Folder, last: int) -> tuple[str, ...]:
+    """As of version `last`, which delta-rs does not tell. None are found behind a checkpoint in several parts."""
+    for version, kind, file in reversed(_log_files(folder)):
+        if version > last or kind == "crc":
+            continue
+        if kind == "json":
+            domains = [action.get(_DOMAIN) for action in _actions(folder, version)]
+        else:
+            with folder.open(file.path) as source:
+                table = pq.ParquetFile(source).read([_DOMAIN])
+            domains = table[_DOMAIN].drop_null().to_pylist() if table.num_columns else []
+        for domain in filter(None, domains):
+            if domain["domain"] == "delta.clustering":
+                return tuple(map(".".join, json.loads(domain["configuration"])["clusteringColumns"]))
+        if kind != "json":
+            break
+    return ()
 
 
 def clean_up(folder: Folder, horizon: int, retention: str) -> None:

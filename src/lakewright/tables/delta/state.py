@@ -58,6 +58,12 @@ def sync_commit(folder: Folder, version: int) -> None:
             sync(changed)
 
 
+def describe_obstacles(features: Sequence[str]) -> list[str]:
+    if "clustering" in features:
+        return ["it uses liquid clustering. Name its columns under `cluster_by` in the contract"]
+    return [f"it uses {', '.join(features)}. Drop that from the table, or load into a new one"] if features else []
+
+
 class DeltaState:
     """Its own handle only ever reads, since a handle that commits moves on to later versions."""
 
@@ -94,9 +100,7 @@ class DeltaState:
         return live_files(self._handle, self.folder, self.schema, self.partition_by)
 
     def obstacles(self) -> list[str]:
-        if features := unsupported_features(self._handle):
-            return [f"it uses {', '.join(features)}. Drop that from the table, or load into a new one"]
-        return []
+        return describe_obstacles(unsupported_features(self._handle))
 
     def activity_since(self, version: int) -> Activity:
         return log.activity(self.folder, range(version + 1, self.next_version))
@@ -150,6 +154,9 @@ class DeltaState:
         commits = []
         for info in self._handle.history():
             time = datetime.fromtimestamp(info.get("timestamp", 0) / 1000, UTC)
+            # delta-spark has only this one field for what a writer has to say.
+            if (note := info.get("userMetadata") or "").startswith(f'{{"{APP_ID}": '):
+                info |= json.loads(note)
             if APP_ID in info:
                 stamp = Stamp(**json.loads(info[APP_ID]))
                 commits.append(Commit(info["version"], time, stamp.operation, True, stamp.summary, stamp.ledger))
