@@ -173,7 +173,8 @@ def test_a_damaged_record_is_reported_rather_than_skipped(tmp_path, capsys):
     [
         ("1,a\n2,b\n", [{"column_1": 1, "column_2": "a"}, {"column_1": 2, "column_2": "b"}]),
         ("a,a\n1,2\n", [{"a": 1, "a_2": 2}]),
-        (",a,\n0,x,\n", [{"column_1": 0, "a": "x"}]),
+        (",a,\n0,x,\n", [{"column": 0, "a": "x"}]),
+        (",a,,b\n0,1,x,2\n", [{"column_1": 0, "a": 1, "column_3": "x", "b": 2}]),
         ("name,2025,2026\nx,1,2\n", [{"name": "x", "_2025": 1, "_2026": 2}]),
         ("A,a,%,orderID\n1,2,3,4\n", [{"a_2": 1, "a": 2, "column": 3, "order_id": 4}]),
         ("sep=|\na|b\n1,5|x\n", [{"a": 1.5, "b": "x"}]),
@@ -273,6 +274,12 @@ def test_types_that_no_table_has_or_that_differ_between_files_are_widened():
     two = {"clock": pa.array([1], pa.time64("us")), "n": [2**40], "nothing": pa.nulls(1)}
     loaded = Loaded({f"{n}.parquet": written(pq.write_table, pa.table(each)) for n, each in enumerate([one, two])})
     assert list(loaded.types.values()) == ["decimal(20,0)", "timestamp_ntz", "bigint", "string", "string"]
+
+
+def test_a_value_that_no_type_holds_is_reported(tmp_path):
+    table = pa.table({"at": pa.array([0, 1 << 61], pa.timestamp("us", "UTC"))})
+    draft = infer([land(tmp_path, {"a.parquet": written(pq.write_table, table)})])
+    assert "at: timestamp\n" in draft.yaml and draft.warnings == ("at has 1 value that no type holds. Expect rejects.",)
 
 
 def test_avro_keeps_its_logical_types():

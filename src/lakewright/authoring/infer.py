@@ -42,7 +42,7 @@ class Draft:
     guesses: int
     """How many comments in it start with `guess:`."""
     warnings: tuple[str, ...]
-    """Records that no contract can load, since they cannot even be split into fields."""
+    """What will be rejected under any contract, such as records that cannot be split into fields."""
 
 
 @dataclass(frozen=True)
@@ -180,6 +180,10 @@ def _duplicates(samples: list[Sample], names: list[str]) -> Iterator[Setting]:
 
 
 def _warnings(found: Survey) -> Iterator[str]:
+    for node in found.root.walk():
+        if unfit := node.typed_leaf.unfit:
+            name = ".".join(filter(None, node.path))
+            yield f"{name} has {counted(unfit, 'value')} that no type holds. Expect rejects."
     fewest = min(sample.footer for sample in found.samples)
     for sample in found.samples:
         if sample.broken:

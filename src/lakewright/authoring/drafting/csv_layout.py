@@ -36,6 +36,8 @@ class CsvLayout:
     width: int
     start: str = ""
     """The text up to the end of the header. Another file that starts with it has this layout too."""
+    used_names: tuple[str, ...] = ()
+    """The names, less those of columns that have neither a name nor a value."""
 
 
 def find_layout(head: str, source: Source) -> CsvLayout:
@@ -52,13 +54,13 @@ def find_layout(head: str, source: Source) -> CsvLayout:
     table = [(line, cells) for line, cells in records if len(cells) == width]
     fullest = max(_filled(cells) for _, cells in table)
     # A title fills few cells. A header leaves out at most the first, over a data frame's index.
-    start = next(at for at, (_, cells) in enumerate(table) if _filled(cells[1:]) + 1 > fullest // 2)
-    (line, first), below = table[start], [cells for _, cells in table[start + 1 :]]
+    top = next(at for at, (_, cells) in enumerate(table) if _filled(cells[1:]) + 1 > fullest // 2)
+    (line, first), below = table[top], [cells for _, cells in table[top + 1 :]]
     if _is_header(first, below):
-        end = next((above for above, _ in records if above > line), None)
-        return CsvLayout(
-            delimiter, line, first, width, "".join(itertools.islice(io.StringIO(head, newline=""), end)) if end else ""
-        )
+        end = next((above for above, _ in records if above > line), 0)
+        start = "".join(itertools.islice(io.StringIO(head, newline=""), end))
+        used = [name for name, *column in zip(first, *below, strict=True) if name.strip() or _filled(column)]
+        return CsvLayout(delimiter, line, first, width, start, tuple(used))
     return CsvLayout(delimiter, table[0][0], None, width)
 
 

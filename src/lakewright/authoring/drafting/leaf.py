@@ -107,6 +107,8 @@ class TypedLeaf:
     column: Column | None = None
     changed: bool = False
     """Whether the column cannot have the type that the files give it."""
+    unfit: int = 0
+    """Values that no type holds, such as a time outside the calendar."""
     first_day: int = 1 << 40
     last_day: int = -(1 << 40)
 
@@ -121,6 +123,9 @@ class TypedLeaf:
         for candidate in (column, *rounding, Column(STRING), Column(Primitive("binary"))):
             if (trial := attempt(array, candidate)).fits:
                 break
+        else:
+            trial = attempt(array, candidate := column)
+            self.unfit += len(trial.rejected)
         self.column, self.changed = candidate, self.changed or candidate.type != own
         if candidate.type.kind in TIMES:
             first, last = day_span(trial.values)

@@ -167,13 +167,15 @@ def _reading_of(sample: Sample, found: Survey) -> tuple[Source, Mapping[str, Col
     sample.layout = layout
     names = layout.names or [f"column_{number}" for number in range(1, layout.width + 1)]
     skip_rows, header = layout.lines_above, layout.names is not None
-    if header and len({name for name in names if name.strip()}) < sum(bool(name.strip()) for name in names):
+    if len(set(layout.used_names)) < len(layout.used_names):
         # A load cannot tell two columns of one name apart, except by position.
-        names = [f"{name}_{at + 1}" if name in names[:at] or not name else name for at, name in enumerate(names)]
+        names = [
+            f"{name or 'column'}_{at + 1}" if name in names[:at] or not name else name for at, name in enumerate(names)
+        ]
         skip_rows, header = skip_rows + 1 + "".join(names).count("\n"), False
         sample.layout = dataclasses.replace(layout, lines_above=skip_rows, names=None)
     source = dataclasses.replace(found.source, delimiter=layout.delimiter, skip_rows=skip_rows, header=header)
-    return source, {name: Column(STRING) for name in names if name.strip()}
+    return source, dict.fromkeys(layout.used_names if header else names, Column(STRING))
 
 
 def _parsed(blocks: Iterator[Callable[[], Batch]], pool: ThreadPoolExecutor) -> Iterator[Batch]:

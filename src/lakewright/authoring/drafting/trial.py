@@ -33,5 +33,5 @@ def attempt(array: pa.Array, column: Column, mark: Mark = ".") -> Trial:
     assert isinstance(column.type, Scalar)
     notes = Notes(_NO_TABLE, Source("", decimal=mark), Spelling(), lambda: np.zeros(len(array), np.int64))
     values = convert(Scalars(array), column.type, Place(notes, "", column))
-    rejected = np.concatenate([NO_ROWS, *(problem.records for problem in notes.problems)])
+    rejected = np.unique(np.concatenate([NO_ROWS, *(problem.records for problem in notes.problems)]))
     return Trial(values, rejected, bool(notes.spelling.columns))
