@@ -19,7 +19,14 @@ COLUMNS = {
     "m": "map<string,array<string>>",
 }
 RECORDS = [
-    {"n": 1, "d": Decimal("-1.50"), "at": datetime(2026, 3, 4, tzinfo=UTC), "day": date(1900, 1, 1), "c": {"a": 1, "x": "y"}, "m": {"k": ["v"]}},
+    {
+        "n": 1,
+        "d": Decimal("-1.50"),
+        "at": datetime(2026, 3, 4, tzinfo=UTC),
+        "day": date(1900, 1, 1),
+        "c": {"a": 1, "x": "y"},
+        "m": {"k": ["v"]},
+    },
     dict.fromkeys(COLUMNS),
 ]
 AVRO_TYPES = {
@@ -114,3 +121,35 @@ def test_avro_resolves_by_name_alias_default_and_promotion():
     result = read(avro(types, records), columns, "a.avro")
     assert result.rows == [[1.0, mixed, "red", str(key), "cm"] for mixed in (2**60, 7)]
     assert result.lines == [3]
+
+
+def test_each_branch_of_an_avro_union_keeps_its_meaning():
+    data = avro({"v": ["string", "double"]}, [{"v": 1.234}, {"v": "1,5"}])
+    assert read(data, {"v": "double"}, "a.avro").values == [1.234, 1.5]
+
+
+def test_an_avro_block_with_too_low_a_count_is_held():
+    data = avro({"v": "int"}, [{"v": n} for n in (1, 2, 0, 5)])
+    assert "more records" in read(data[:-22] + b"\x04" + data[-21:], {"v": "int"}, "a.avro").held
+
+
+def test_int96_is_an_instant_whatever_the_columns_zone():
+    data = columnar(pq.write_table, pa.table({"v": [datetime(2026, 3, 4, 10)]}), use_deprecated_int96_timestamps=True)
+    found = read(data, {"v": {"type": "timestamp", "timezone": "Europe/Berlin"}}, "a.parquet").values
+    assert found == [datetime(2026, 3, 4, 10, tzinfo=UTC)]
+
+
+@pytest.mark.parametrize(
+    ("array", "type_", "values"),
+    [
+        (pa.array([2.0**31], pa.float32()), "int", []),
+        (pa.array([2.0**60]), "decimal(30,0)", [2**60]),
+        (pa.array([{"a": b"hi"}]), "map<string,binary>", []),
+        (pa.array([2**31 - 1], pa.date32()), "string", []),
+        (pa.array([-999.0]), "double", [None]),
+    ],
+    ids=range(5),
+)
+def test_no_typed_value_changes_on_its_way_through_text(array, type_, values):
+    data = columnar(pq.write_table, pa.table({"v": array}))
+    assert read(data, {"v": type_}, "a.parquet", source={"null_values": ["-999.0"]}).values == values

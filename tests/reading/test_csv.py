@@ -154,7 +154,9 @@ def test_any_text_survives_any_block_size(rows, block, quote_all):
     assert result.rows == [[n, *(cell if cell or quote_all else None for cell in row)] for n, row in enumerate(rows)]
 
 
-noise = st.lists(st.sampled_from(["a", "1", ",", ",", '"', '""', "\n", "\r\n", " ", "a,b\n", '"x",']), max_size=14).map("".join)
+noise = st.lists(st.sampled_from(["a", "1", ",", ",", '"', '""', "\n", "\r\n", " ", "a,b\n", '"x",']), max_size=14).map(
+    "".join
+)
 
 
 @given(noise)
@@ -176,3 +178,39 @@ def test_every_record_is_a_row_or_a_reject(text):
     for _ in reader:
         records, start = records + bool("".join(lines[start : reader.line_num]).strip(", \r\n")), reader.line_num
     assert len(result.rows) + len(result.rejects) == records
+
+
+@pytest.mark.parametrize(
+    ("data", "columns", "rows", "lines"),
+    [
+        ("id,name\n1,a\nid,name,x\n3,c,9\n", COLUMNS | {"x": "int"}, [[1, "a", None]], [3, 4]),
+        ("id,name\n1,a\n2,id name x\n", COLUMNS | {"x": "int"}, [[1, "a", None], [2, "id name x", None]], []),
+        ("id ,name \n1,a\n", COLUMNS, [[1, "a"]], []),
+        ("Units by id and name\nid,name\n1,a\n", COLUMNS, [[1, "a"]], []),
+        ("Year,2026\n\nyear,total\n2026,5\n", {"year": "int"}, [[2026]], []),
+        ("a,b\n1,2\na,b\n3,4\n", {"a": "string", "b": "string"}, [["1", "2"], ["3", "4"]], [3]),
+        ("n\n1,5\n", {"n": "double"}, [[1.5]], []),
+    ],
+)
+def test_no_record_is_taken_for_a_title_or_a_header(data, columns, rows, lines):
+    result = read(data, columns)
+    assert (result.held, result.rows, result.lines) == (None, rows, lines)
+
+
+@pytest.mark.parametrize(
+    ("data", "columns", "source", "words"),
+    [
+        ("1,a\n\nid,name\n3,c\n", COLUMNS, {}, "above the header"),
+        ("x,y\nz,w\na,b\nq,r\n", {"a": "string", "b": "string"}, {}, "above the header"),
+        ("a;2,5\n", {"s": "string", "n": "double"}, {"header": False}, "source.delimiter"),
+        ("n\n1.000\n", {"n": "int"}, {}, "source.decimal"),
+        ('s,n\na,"1,000"\nb,"1,5"\n', {"s": "string", "n": "int"}, {}, "source.decimal"),
+        ("n\tx\n1.234\t5,5\n", {"n": "double"}, {}, "source.decimal"),
+        ("id,name\n1,a\n", COLUMNS, {"skip_rows": 2}, "skip_rows"),
+        ("1,a\n".encode("utf-16-le"), COLUMNS, {"header": False}, "source.encoding"),
+        (gzip.compress(CLEAN.encode(), mtime=0), COLUMNS, {}, "gzip"),
+    ],
+    ids=range(9),
+)
+def test_a_guess_that_could_be_wrong_is_not_made(data, columns, source, words):
+    assert words in read(data, columns, source=source).held

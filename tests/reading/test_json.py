@@ -61,7 +61,15 @@ def test_each_line_is_a_row_or_a_reject(lines):
 
 
 def test_scalars_keep_their_text():
-    lines = ['{"n":"7","s":1.10}', '{"n":true}', '{"n":5,"n":6}', '{"n":7,"s":', '{"s":{"a": [1]}}', "[1]", '{"s":"\\ud800"}']
+    lines = [
+        '{"n":"7","s":1.10}',
+        '{"n":true}',
+        '{"n":5,"n":6}',
+        '{"n":7,"s":',
+        '{"s":{"a": [1]}}',
+        "[1]",
+        '{"s":"\\ud800"}',
+    ]
     result = read("\n".join([*lines, '{"n":1e2,"s":12345678901234567890}']), {"n": "int", "s": "string"}, "a.jsonl")
     assert result.rows == [[7, "1.10"], [None, '{"a": [1]}'], [100, "12345678901234567890"]]
     assert [(r["line"], r["raw"]) for r in result.rejects] == [(n, lines[n - 1]) for n in (2, 3, 4, 6, 7)]
@@ -91,7 +99,14 @@ def test_undeclared_fields_are_rescued_in_the_shape_of_the_record():
 
 def test_each_record_may_spell_a_name_its_own_way():
     columns = {"tier": {"type": "string", "default": "standard", "aliases": ["level"]}}
-    lines = ['{"level":"a"}', '{"Tier":"b"}', '{"tier":null}', "{}", '{"tier":"c","TIER":"d"}', '{"tier":"e","level":"f"}']
+    lines = [
+        '{"level":"a"}',
+        '{"Tier":"b"}',
+        '{"tier":null}',
+        "{}",
+        '{"tier":"c","TIER":"d"}',
+        '{"tier":"e","level":"f"}',
+    ]
     result = read("\n".join(lines), columns, "a.jsonl")
     assert (result.values, result.rescued[-1], result.lines) == (["a", "b", None, "standard", "c"], {"TIER": "d"}, [6])
 
@@ -120,3 +135,16 @@ def test_a_broken_document_loads_nothing(data, source, words):
     result = read(data, {"n": "int"}, "a.json", source)
     assert words in result.held
     assert not result.rows
+
+
+@pytest.mark.parametrize("line", ['{"n":1} 5 {"n":2}', '{"n":"C:\\NaN"}', "[1]"])
+@pytest.mark.parametrize("first", [True, False])
+def test_a_line_that_is_more_or_less_than_objects_is_one_reject(line, first):
+    lines = [line, '{"n":3}', '{"n":4}'][:: 1 if first else -1]
+    result = read("\n".join(lines), {"n": "string"}, "a.jsonl")
+    assert (sorted(result.values), [reject["raw"] for reject in result.rejects]) == (["3", "4"], [line])
+
+
+@pytest.mark.parametrize("data", ['{\n"n":1} 5 {"n":2}', '{\n"n":1,\n"x":[\n{"n":7}\n]\n}\n{\n"n":2,'])
+def test_no_part_of_a_broken_document_passes_for_a_record(data):
+    assert "sent again" in read(data, {"n": "int"}, "a.json").held

@@ -22,6 +22,7 @@ from lakewright.landing.vectors import (
     Mask,
     bitmap,
     is_valid,
+    matches,
     offsets_of,
     only,
     owners,
@@ -72,7 +73,7 @@ def convert(values: Values, type_: DataType, place: Place) -> Converted:
 def check_shape(values: Values, shape: Shape, expected: str, place: Place) -> None:
     if len(shape.wrong):
         text = as_text(values.take(shape.wrong).scalars().array)
-        rows = np.flatnonzero(~scalars.means_null(text, place))
+        rows = np.flatnonzero(~scalars.means_null(text, place) & ~matches(text, "^ *null *$"))
         place.reject(shape.wrong[rows], take(text, rows), f"is not a JSON {expected}")
 
 
@@ -140,7 +141,14 @@ def _rescue(unknown: list[Member], place: Place) -> list[Extra]:
             "Declare it, or set `on_unknown: rescue`."
         )
     place.notes.unknown.update(dict.fromkeys(paths))
-    return [(member.name, member.rows, member.values.json()) for member in unknown if rule == "rescue"]
+    extras: list[Extra] = []
+    taken: set[str] = set()
+    for name, rows, values in unknown if rule == "rescue" else ():
+        while rows is None and name in taken:
+            name += "_again"
+        taken.add(name)
+        extras.append((name, rows, values.json()))
+    return extras
 
 
 def convert_field(

@@ -84,7 +84,11 @@ def _unmark(text: pa.Array, doubts: Doubts, declared: str | None, whole: bool) -
         reads[other] = np.zeros(len(text), bool)
     else:
         for mark, other in (".,", ",."):
-            if (proof := reads[mark] & ~reads[other]).any():
+            proof = reads[mark] & ~reads[other]
+            if whole and proof.any():
+                # `1,5` is a reject in a column of integers, and must not turn its neighbours' `1,000` into 1.
+                proof &= ~matches(text, rf"[{mark}][0-9]*[1-9][0-9]*$")
+            if proof.any():
                 spelling.prove(place.path, MARK, mark, doubts.example(proof))
         both = reads["."] & reads[","]
         open_ = matches(only(text, both), r"[.,]")

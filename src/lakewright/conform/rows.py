@@ -21,7 +21,7 @@ from lakewright.landing.arrow_values import as_text, json_objects
 from lakewright.landing.leaves import map_leaves
 from lakewright.landing.matching import Matcher
 from lakewright.landing.values import Batch
-from lakewright.landing.vectors import Mask, is_true, is_valid, wrap
+from lakewright.landing.vectors import Mask, is_true, is_valid, matches, wrap
 
 _SAMPLE = 512
 
@@ -71,6 +71,8 @@ class Conformer:
             default, place = constants.get(column, self.defaults.get(column)), Place(notes, column, rules)
             arrays[column], inner = nested.convert_field(supplied.get(column, ()), rules.type, count, place, default)
             extras += inner
+        if spelling.delimiter not in (None, ",") and spelling.assumes_points:
+            spelling.other_commas |= any(_has_decimal_commas(member.values.scalars().array) for member in members)
         deleting = self._deleting(arrays, count)
         check_presence(arrays, deleting, notes)
         arrays = {
@@ -114,6 +116,11 @@ def check_presence(arrays: Mapping[str, pa.Array], deleting: Mask, notes: Notes)
                 None,
                 'is empty, which readers take for null in a partition column. Add "" to `source.null_values`',
             )
+
+
+def _has_decimal_commas(cells: pa.Array) -> bool:
+    sample = cells.drop_null()[:_SAMPLE]
+    return bool(matches(sample, ",[0-9]{1,2}$").any() and matches(sample, "^-?[0-9][0-9.]*(,[0-9]+)?$").all())
 
 
 def _keep(table: pa.Table, mask: Mask) -> pa.Table:

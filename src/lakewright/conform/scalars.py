@@ -13,7 +13,7 @@ from lakewright.contract.arrow import to_arrow
 from lakewright.contract.types import TIMES, Decimal, Scalar
 from lakewright.landing.arrow_values import as_text, is_utf8
 from lakewright.landing.values import Scalars
-from lakewright.landing.vectors import Index, Mask, is_true, is_valid, only, scatter, take
+from lakewright.landing.vectors import Index, Mask, is_true, is_valid, matches, only, scatter, take
 
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
 _SPACES = " \t\r\n\u00a0\u202f"
@@ -107,12 +107,14 @@ def _decode(array: pa.Array, place: Place) -> pa.Array:
 
 def _convert_typed(array: pa.Array, type_: Scalar, place: Place) -> pa.Array:
     if place.notes.source.null_values and array.type != pa.binary():
-        array = only(array, is_valid(_null_if(as_text(array), place.notes.source.null_values)))
+        array = only(array, ~typed.is_spelled_null(array, place.notes.source.null_values))
     values = typed.quick(array, carried_type(type_), place)
     if values.null_count == array.null_count:
         return values
     rows = np.flatnonzero(is_valid(array) & ~is_valid(values))
+    text = Scalars(typed.spell(take(array, rows), values.type), bare=np.ones(len(rows), bool))
     if pa.types.is_temporal(array.type):
         place = dataclasses.replace(place, rules=dataclasses.replace(place.rules, formats=()))
-    text = Scalars(as_text(take(array, rows)), bare=np.ones(len(rows), bool))
+        beyond = matches(text.array, "^<value out of range")
+        place.reject(rows[beyond], take(text.array, np.flatnonzero(beyond)), "is outside the calendar")
     return scatter(len(array), [(None, values), (rows, convert(text, type_, place.inside(None, rows.take)))])

@@ -47,6 +47,12 @@ class Spelling:
         self.delimiter = delimiter
         self.answers = dict(answers or {})
         self.columns: dict[str, _Evidence] = {}
+        self.other_commas = False
+        """Whether a column that is not declared as a number has decimal commas."""
+
+    @property
+    def assumes_points(self) -> bool:
+        return any(each.question == MARK and each.ambiguous and not each.proofs for each in list(self.columns.values()))
 
     def _evidence(self, column: str, question: Question) -> _Evidence:
         return self.columns.setdefault(column, _Evidence(question))
@@ -69,6 +75,7 @@ class Spelling:
 
     def absorb(self, other: Spelling) -> None:
         """Take in the evidence from another part of the same file."""
+        self.other_commas |= other.other_commas
         for column, theirs in other.columns.items():
             ours = self._evidence(column, theirs.question)
             ours.proofs, ours.ambiguous = theirs.proofs | ours.proofs, theirs.ambiguous | ours.ambiguous
@@ -76,7 +83,8 @@ class Spelling:
 
     def settle(self) -> dict[str, str]:
         """The answer for each column. Raises HeldError where values conflict or nothing settles them."""
-        has_commas = any("," in evidence.proofs for evidence in self.columns.values())
+        has_commas = self.other_commas or "," in self.answers.values()
+        has_commas |= any("," in evidence.proofs for evidence in self.columns.values())
         answers = dict(self.answers)
         for column, evidence in sorted(self.columns.items()):
             question = evidence.question

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakewright.conform.constants import declared_defaults, file_columns
+from lakewright.conform.constants import file_columns
 from lakewright.conform.nested import Extra, convert
 from lakewright.conform.overlay import overlay
 from lakewright.conform.place import Notes, Place, Problem
@@ -42,8 +42,10 @@ class Migration:
     retyped: Collection[str]
     added: Collection[str]
     promoting: bool
-    unfilled: Mapping[str, Collection[str | None]]
-    """For each column with a default, the deliveries that were loaded without it."""
+    absorbed: Mapping[str, str]
+    """Columns that the table keeps beside the one whose alias they are, and that one."""
+    unfilled: Mapping[str, tuple[pa.Array, pa.Array]]
+    """For a column with a default or a value in the path: the deliveries loaded without it, and the value of each."""
 
     def apply(self, rows: pa.Table, spelling: Spelling) -> Migrated:
         """`rows` may be only some of the table's columns."""
@@ -56,11 +58,17 @@ class Migration:
             stored[name] = self._retype(stored[name], name, notes)
         supplied = self._promote(stored, notes) if self.promoting and stored[RESCUED].null_count < count else {}
         changed = bool(supplied)
-        for name, default in declared_defaults(self.contract).items() if self.unfilled else ():
-            lacking = is_true(pc.is_in(stored[SOURCE_FILE], pa.array(list(self.unfilled.get(name, ())), pa.string())))
-            lacking &= ~supplied.get(name, np.zeros(count, bool)) & ~is_valid(stored.get(name, pa.nulls(count)))
+        for old, name in self.absorbed.items():
+            lacking = is_valid(stored[old]) & ~is_valid(stored.get(name, pa.nulls(count)))
+            if len(moving := np.flatnonzero(lacking)):
+                values = scatter(count, [(moving, take(stored[old], moving))])
+                stored[name], changed = overlay(stored.get(name), self._retype(values, name, notes))[0], True
+        for name, (deliveries, values) in self.unfilled.items():
+            filling = values.take(pc.index_in(stored[SOURCE_FILE], deliveries))
+            lacking = is_valid(filling) & ~supplied.get(name, np.zeros(count, bool))
+            lacking &= ~is_valid(stored.get(name, pa.nulls(count)))
             if lacking.any():
-                filling = scatter(count, [(np.flatnonzero(lacking), take(default, np.zeros(lacking.sum(), np.int32)))])
+                filling = scatter(count, [(np.flatnonzero(lacking), take(filling, np.flatnonzero(lacking)))])
                 stored[name], changed = overlay(stored.get(name), filling)[0], True
         present = {name: ArrowValues(stored[name]).array for name in self.contract.columns if name in stored}
         new = {name: pa.nulls(count) for name in self.added if name not in stored}
@@ -73,7 +81,9 @@ class Migration:
         if before.kind != "string":
             notes, column = dataclasses.replace(notes, source=Source("")), Column(column.type, timezone=column.timezone)
         place = Place(notes, name, dataclasses.replace(column, round=False))
-        new = convert(ArrowValues(old), combine(before, column.type), place).array
+        new, rest = convert(ArrowValues(old), combine(before, column.type), place)
+        if rest is not None:
+            place.reject(np.flatnonzero(is_valid(rest)), rest.drop_null(), f"has no place in {column.type}")
         if before.kind != "string" and any(leaf.kind in FLOATS for leaf in leaves(column.type)):
             back = convert(
                 ArrowValues(new), before, dataclasses.replace(place, notes=dataclasses.replace(notes, problems=[]))

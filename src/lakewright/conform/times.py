@@ -19,16 +19,18 @@ _ISO_ZONE = r"(Z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])"
 _YEAR, _DAY, _NAME = "(?P<year>[0-9]{4})", "(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _CLOCK = (
-    r"(?:(?:T|,? +)(?P<hour>[0-9]{1,2})(?::(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?)?"
+    r"(?:(?:T|:|,? +(?:at +)?)(?P<hour>[0-9]{1,2})(?::(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?)?"
     rf"[ \x{{a0}}\x{{202f}}]*(?P<half>[ap]\.?m\.?)? *(?P<zone>{ZONE}))?"
 )
 _EITHER_ORDER = rf"(?i)^(?P<one>[0-9]{{1,2}})(?P<mark>[-/.]) ?(?P<two>[0-9]{{1,2}})[-/.] ?{_YEAR}{_CLOCK}$"
 _ONE_MEANING = [
     f"(?i)^{pattern}$"
     for pattern in (
-        rf"{_YEAR}[-/.](?P<month>[0-9]{{1,2}}|[a-z]{{3}})[-/.]{_DAY}{_CLOCK}",
+        rf"{_YEAR}[-/. 年](?P<month>[0-9]{{1,2}}|[a-z]{{3,9}})[-/. 月]{_DAY}日?{_CLOCK}",
+        rf"(?P<year>(?:19|20)[0-9]{{2}})(?P<month>[0-9]{{2}})(?P<day>[0-9]{{2}}){_CLOCK}",
+        rf"{_WEEKDAY}{_NAME} +{_DAY}{_CLOCK} {_YEAR}",
         rf"{_WEEKDAY}{_DAY}\.?[-/ ]?{_NAME},?[-/ ]?{_YEAR}{_CLOCK}",
-        rf"{_WEEKDAY}{_NAME}[- ]{_DAY},?[- ]{_YEAR}{_CLOCK}",
+        rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}{_CLOCK}",
         r"(?P<year>(?:19|20)[0-9]{2})(?P<month>[0-9]{2})(?P<day>[0-9]{2})(?:T?(?P<hour>[0-9]{2})(?P<minute>[0-9]{2})"
         rf"(?P<second>[0-9]{{2}})(?:\.(?P<fraction>[0-9]+))?(?P<zone>{ZONE}))?",
     )

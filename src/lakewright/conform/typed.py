@@ -5,16 +5,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakewright.conform import times
-from lakewright.conform.digits import wrap_decimals
+from lakewright.conform.digits import quick_number, wrap_decimals
 from lakewright.conform.place import Place
-from lakewright.landing.vectors import is_valid, only, unwrap, wrap
+from lakewright.landing.arrow_values import as_text
+from lakewright.landing.binary import INT96_ZONE
+from lakewright.landing.vectors import Mask, is_true, is_valid, only, scatter, take, unwrap, wrap
 
 _PER_MICROSECOND = {"s": 1_000_000, "ms": 1000, "us": 1}
 
 
 def quick(array: pa.Array, type_: pa.DataType, place: Place) -> pa.Array:
     found, types = array.type, pa.types
-    if types.is_timestamp(found) and types.is_timestamp(type_) and (type_.tz or not found.tz):
+    if types.is_timestamp(found) and types.is_timestamp(type_) and (type_.tz or found.tz in (None, INT96_ZONE)):
         micros = _microseconds(array)
         return times.in_range(micros.view(type_)) if found.tz else times.from_local(micros, type_, place)
     if found == type_ and not types.is_decimal(found):
@@ -28,6 +30,26 @@ def quick(array: pa.Array, type_: pa.DataType, place: Place) -> pa.Array:
     if types.is_decimal(found) and types.is_decimal(type_):
         return _decimals(array, type_)
     return pa.nulls(len(array), type_)
+
+
+def spell(array: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Values as text for the rules of a type. The shortest digits of a large float are not its true ones."""
+    text = as_text(array)
+    if pa.types.is_floating(array.type) and (pa.types.is_integer(type_) or pa.types.is_decimal(type_)):
+        size = np.abs(unwrap(array.cast(pa.float64()), np.float64))
+        large = np.flatnonzero((size >= 2.0 ** (24 if array.type == pa.float32() else 53)) & (size < 1e70))
+        digits = take(array, large).cast(pa.float64()).cast(pa.decimal256(76, 0)).cast(pa.string())
+        return scatter(len(text), [(None, text), (large, digits)])
+    return text
+
+
+def is_spelled_null(array: pa.Array, spellings: tuple[str, ...]) -> Mask:
+    """`-999.0` stands for the number -999 too."""
+    found = is_true(pc.is_in(as_text(array), pa.array(spellings)))
+    if pa.types.is_floating(array.type) or pa.types.is_decimal(array.type):
+        kind = array.type if pa.types.is_floating(array.type) else pa.decimal128(38, min(array.type.scale, 38))
+        found |= is_true(pc.is_in(as_text(array), as_text(quick_number(pa.array(spellings), kind).drop_null())))
+    return found
 
 
 def _decimals(array: pa.Array, type_: pa.DataType) -> pa.Array:

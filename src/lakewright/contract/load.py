@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lakewright.contract.document import Keys, read_document
+from lakewright.contract.globs import glob_regex
 from lakewright.contract.model import RESCUED, SOURCE_FILE, SOURCE_LINE, Column, Contract, Source
 from lakewright.contract.names import check_names, suggest
 from lakewright.contract.partitions import ACCEPTED_KINDS
@@ -47,6 +48,14 @@ def _check_source(contract: Contract) -> Problems:
         if path is not None and (not path or path.startswith("/") or ".." in path.split("/") or "://" in path):
             yield ("source", key), "give a path under landing/, without a leading / or any `..`"
     yield from _check_dialect(source)
+    try:
+        glob_regex(source.path)
+    except ValueError as error:
+        yield ("source", "path"), str(error)
+    for key in ("delimiter", "quote", "escape", "header", "skip_rows", "skip_footer", "records"):
+        own = "json" if key == "records" else "csv"
+        if source.format not in (None, own) and getattr(source, key) != getattr(Source, key):
+            yield ("source", key), f"this is for {own} files, and `source.format` is {source.format}. Remove it"
     if source.window:
         try:
             window_regex(source.window.pattern)

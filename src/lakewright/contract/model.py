@@ -52,6 +52,11 @@ class Source:
     min_age: timedelta | None = None
     latest: bool = False
 
+    @property
+    def escape_mark(self) -> str:
+        """Empty where a quote inside quotes is doubled."""
+        return self.escape if self.escape and self.escape != self.quote else ""
+
 
 @dataclass(frozen=True)
 class Column:

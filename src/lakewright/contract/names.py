@@ -8,14 +8,20 @@ from collections.abc import Iterable
 _FORBIDDEN = re.compile(r"[\s,;{}()=\x00-\x1f\x7f]")
 
 
+def _words(name: str) -> list[str]:
+    """Runs of letters and digits, with the marks that many scripts write their vowels with."""
+    name = unicodedata.normalize("NFC", name)
+    return "".join(each if unicodedata.category(each)[0] in "LMN" else " " for each in name).split()
+
+
 def loose(name: str) -> str:
     """The name without case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold()) or name.strip()
+    return "".join(_words(name.casefold())) or name.strip()
 
 
 def clean(name: str) -> str:
     """The name as a column should be declared: `Body Mass (g)` is `body_mass_g`."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", name).lower()).strip("_") or "column"
+    return "_".join(_words(name.lower())) or "column"
 
 
 def check_names(names: Iterable[str]) -> None:

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakewright.errors import HeldError
+from lakewright.landing.json_tape import Tape
 from lakewright.landing.json_values import JsonValues, parse_cells
-from lakewright.landing.values import Collection, Member, Scalars, Shape
+from lakewright.landing.values import Collection, Member, Scalars, Shape, Values
 from lakewright.landing.vectors import (
     NO_ROWS,
     Index,
@@ -38,6 +39,17 @@ _NARROWER = {
 }
 
 
+JSON_TEXT = pa.opaque(pa.string(), "json", "lakewright")
+"""For values whose type differs from row to row, as in an Avro union. Each is valid JSON."""
+
+
+def values_of(array: pa.Array) -> Values:
+    if array.type != JSON_TEXT:
+        return ArrowValues(array)
+    tape = Tape(text_bytes(concat_text(array.storage.fill_null("null"), ","))[0][:-1].tobytes())
+    return JsonValues(tape, tape.children(np.zeros(1, np.int64))[1])
+
+
 class ArrowValues:
     def __init__(self, array: pa.Array) -> None:
         if isinstance(array, pa.ExtensionArray):
@@ -62,7 +74,7 @@ class ArrowValues:
     def members(self) -> tuple[Shape, list[Member]]:
         if pa.types.is_struct(self.array.type):
             fields = zip(self.array.type, self.array.flatten(), strict=True)
-            return self._shape(), [Member(field.name, None, ArrowValues(child)) for field, child in fields]
+            return self._shape(), [Member(field.name, None, values_of(child)) for field, child in fields]
         rows, parsed = self._as_json()
         shape, members = parsed.members()
         return self._spread(rows, shape), [Member(name, rows[at], values) for name, at, values in members]
@@ -70,7 +82,7 @@ class ArrowValues:
     def items(self) -> Collection:
         if pa.types.is_nested(self.array.type) and not pa.types.is_struct(self.array.type):
             offsets, items = self.flatten()
-            return Collection(self._shape(), offsets, ArrowValues(items))
+            return Collection(self._shape(), offsets, values_of(items))
         rows, parsed = self._as_json()
         return self._spread_collection(rows, parsed.items())
 
@@ -78,7 +90,7 @@ class ArrowValues:
         if pa.types.is_map(self.array.type):
             offsets, pairs = self.flatten()
             keys, items = pairs.flatten()
-            return Collection(self._shape(), offsets, ArrowValues(items), ArrowValues(keys))
+            return Collection(self._shape(), offsets, values_of(items), ArrowValues(keys))
         rows, parsed = self._as_json()
         return self._spread_collection(rows, parsed.entries())
 
@@ -112,6 +124,9 @@ class ArrowValues:
 
     def _as_json(self) -> tuple[Index, JsonValues]:
         """Text that holds JSON, or a typed value of another shape, such as a map where a struct is declared."""
+        if "binary" in str(self.array.type):
+            # JSON has no bytes, so they would come back as their hexadecimal digits.
+            return parse_cells(pa.nulls(len(self), pa.string()))
         return parse_cells(self.array if self.array.type == pa.string() else self.json())
 
     def _spread(self, rows: Index, shape: Shape) -> Shape:

@@ -16,13 +16,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import fastavro
-import msgspec
 import numpy as np
 import pyarrow as pa
 from fastavro.read import HEADER_SCHEMA, MAGIC
 
 from lakewright.errors import HeldError
 from lakewright.landing import limits
+from lakewright.landing.arrow_values import JSON_TEXT
 from lakewright.landing.leaves import map_leaves
 from lakewright.landing.vectors import is_valid, text_bytes, wrap
 
@@ -75,7 +75,9 @@ def read_avro(file: pa.NativeFile) -> Iterator[pa.RecordBatch]:
         records: list[Any] = []
         size = 0
         for block in _blocks(stream, header):
-            records += fastavro.schemaless_reader(io.BytesIO(block), schema)  # type: ignore[arg-type]
+            records += fastavro.schemaless_reader(source := io.BytesIO(block), schema)  # type: ignore[arg-type]
+            if source.tell() != len(block):
+                raise ValueError("a block holds more records than it says")
             if (size := size + len(block)) >= _BATCH_BYTES:
                 yield _to_arrow(records, plan)
                 records, size = [], 0
@@ -85,7 +87,8 @@ def read_avro(file: pa.NativeFile) -> Iterator[pa.RecordBatch]:
     except fastavro.schema.SchemaParseException as error:
         raise ValueError(str(error)) from None
     finally:
-        stream.detach()
+        if not stream.closed:
+            stream.detach()
 
 
 def _blocks(stream: BinaryIO, header: dict[str, Any]) -> Iterator[bytes]:
@@ -102,7 +105,7 @@ def _blocks(stream: BinaryIO, header: dict[str, Any]) -> Iterator[bytes]:
             raise ValueError(f"a block unpacks to more than the limit of {_MAX_BLOCK_BYTES >> 20} MB")
         frame = io.BytesIO()
         fastavro.schemaless_writer(frame, "long", count)
-        yield b"".join((frame.getvalue(), data, b"\0"))
+        yield b"".join((frame.getvalue(), data, b"\0" if count else b""))
 
 
 def _unpack(packed: bytes, codec: str) -> bytes:
@@ -187,21 +190,25 @@ class _Planner:
         )
 
     def union(self, branches: list[Any], within: tuple[str, ...], keep_logical: bool) -> _Plan:
-        """Null and one type is that type. A wider union travels as text, which any declared type can read."""
+        """Null and one type is that type. A wider union travels as JSON, which any declared type can read."""
         mixed = len([branch for branch in branches if branch != "null"]) > 1
         plans = [self.plan(branch, within, keep_logical or mixed) for branch in branches]
         schema = [plan.schema for plan in plans]
         if mixed:
-            return _Plan(schema, pa.field("", pa.string()), _as_text)
+            return _Plan(schema, pa.field("", pa.string(), metadata={"logical": "union"}), _as_json)
         return max(plans, key=lambda plan: plan.schema != "null")._replace(schema=schema)
 
 
-def _as_text(value: Any) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, bytes):
-        return value.hex()
-    return repr(value) if isinstance(value, float) else msgspec.json.encode(value).decode().strip('"')
+def _as_json(value: Any) -> str:
+    def as_text(other: Any) -> str:
+        try:
+            return other.decode() if isinstance(other, bytes) else str(other)
+        except UnicodeDecodeError:
+            raise HeldError(
+                "a union of several types holds bytes that are not text. Give them a field of their own."
+            ) from None
+
+    return json.dumps(value, default=as_text, ensure_ascii=False)
 
 
 def _to_arrow(records: list[Any], plan: _Plan) -> pa.RecordBatch:
@@ -213,6 +220,8 @@ def _to_arrow(records: list[Any], plan: _Plan) -> pa.RecordBatch:
 
 def _apply_logical(field: pa.Field, leaf: pa.Array) -> pa.Array:
     marks = field.metadata or {}
+    if marks.get(b"logical") == b"union":
+        return pa.ExtensionArray.from_storage(JSON_TEXT, leaf)
     if marks.get(b"logical") == b"uuid":
         return pa.ExtensionArray.from_storage(pa.uuid(), leaf.cast(pa.binary(16)))
     if marks.get(b"logical") != b"decimal":

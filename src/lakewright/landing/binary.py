@@ -17,6 +17,8 @@ from lakewright.landing.leaves import map_leaves
 from lakewright.landing.values import Batch, Document
 from lakewright.landing.vectors import Index, concat_text, is_valid, unwrap, wrap
 
+INT96_ZONE = "Etc/UCT"
+"""Marks an INT96, which Spark writes as an instant in UTC and Hive as a time without a zone: it may be either."""
 _MOST_ROWS = 1 << 16
 
 
@@ -39,6 +41,11 @@ def _blocks(kind: str, file: pa.NativeFile) -> Iterator[Callable[[], Batch]]:
     except (pa.ArrowException, OSError, ValueError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
+        if kind == "orc" and "overflow" in str(error).lower():
+            raise HeldError(
+                f"record {number} or later: Arrow's ORC reader takes timestamps from 1677 to 2262 only. "
+                "Have the file sent as Parquet or Avro."
+            ) from None
         raise HeldError(
             f"record {number}: the file cannot be read as {kind} ({str(error)[:200]}). "
             "If it is cut short or damaged, have it sent again; if it has another format, set `source.format`."
@@ -46,7 +53,9 @@ def _blocks(kind: str, file: pa.NativeFile) -> Iterator[Callable[[], Batch]]:
 
 
 def _depth(type_: pa.DataType) -> int:
-    return max((1 + _depth(type_.field(number).type) for number in range(type_.num_fields)), default=0)
+    """Reading each name raises here, and not later, for one that is not UTF-8."""
+    fields = map(type_.field, range(type_.num_fields))
+    return max((1 + _depth(field.type) for field in fields if field.name is not None), default=0)
 
 
 def _checked(batch: pa.RecordBatch, numbers: Index) -> Batch:
@@ -66,7 +75,7 @@ def _is_sound(array: pa.Array) -> bool:
 
 
 def _unsound_text_as_bytes(field: pa.Field, leaf: pa.Array) -> pa.Array:
-    return leaf if pa.types.is_decimal(field.type) or _is_sound(leaf) else leaf.cast(pa.binary())
+    return leaf.cast(pa.binary()) if "string" in str(field.type) and not _is_sound(leaf) else leaf
 
 
 def _union_as_struct(field: pa.Field, leaf: pa.Array) -> pa.Array:
@@ -129,9 +138,10 @@ def _join_int96(coarse: pa.RecordBatch, fine: pa.RecordBatch) -> pa.RecordBatch:
         if micros.type == nanos.type:
             return micros
         rest = (unwrap(nanos, np.int64) - unwrap(micros, np.int64) * 1000) * is_valid(micros)
-        if not rest.any():
-            return micros
-        return nanos if pc.all(pc.equal(pc.year(micros), pc.year(nanos))).as_py() else _nanosecond_text(micros, rest)
+        if rest.any() and not pc.all(pc.equal(pc.year(micros), pc.year(nanos))).as_py():
+            return _nanosecond_text(micros, rest)
+        exact = nanos if rest.any() else micros
+        return exact.view(pa.timestamp(exact.type.unit, INT96_ZONE))
 
     records = coarse.to_struct_array()
     return pa.RecordBatch.from_struct_array(
@@ -140,7 +150,7 @@ def _join_int96(coarse: pa.RecordBatch, fine: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _nanosecond_text(micros: pa.Array, rest: Index) -> pa.Array:
-    return concat_text(micros.cast(pa.string()), pc.ascii_lpad(wrap(rest).cast(pa.string()), 3, "0"))
+    return concat_text(micros.cast(pa.string()), pc.ascii_lpad(wrap(rest).cast(pa.string()), 3, "0"), "Z")
 
 
 def _read_orc(file: pa.NativeFile) -> Iterator[pa.RecordBatch]:

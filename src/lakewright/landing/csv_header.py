@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,8 @@ MAX_TITLE_LINES = 100
 _USUAL = (",", ";", "\t", "|")
 _UNUSUAL = re.compile(r"""([^\w"'()\[\]{}.\-\r\n\x00,;\t])\1*""")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_NUMBERS = (*INTEGERS, *FLOATS, "decimal")
+_FIGURE = re.compile(r"[-+(]?[0-9][-+0-9.,:/TZ )]*|")
 _STAND_IN = "\uffff"
 
 
@@ -59,44 +62,27 @@ def find_header(head: bytes, source: Source, columns: Mapping[str, Column]) -> H
     stated = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE) if lines else None
     if stated:
         spans, lines = spans[1:], lines[1:]
-    escape = source.escape if source.escape and source.escape != source.quote else ""
-    delimiter = source.delimiter or (stated and stated[1])
-
-    def dialects(line: str) -> list[Dialect]:
-        unusual = dict.fromkeys(mark[0] for mark in _UNUSUAL.finditer(line[:1000]) if mark[0][0] != source.quote)
-        marks = [delimiter] if delimiter else dict.fromkeys([*_USUAL, *list(unusual)[:8]])
-        return [Dialect(mark, source.quote, escape) for mark in marks]
-
-    if not any(line.strip() for line in lines) and len(lines) <= MAX_TITLE_LINES:
-        return Header(dialects("")[0], None, spans[0][0] if spans else len(head))
-    if not source.header:
-        fitting = max(dialects(lines[0]), key=lambda dialect: _rows_that_fit(lines, dialect, len(columns)))
-        return Header(fitting, None, spans[0][0])
-    matcher, best = header_matcher(columns), None
-    for number, line in enumerate(lines):
-        readings = [_read_as_header(lines, number, dialect, matcher, columns) for dialect in dialects(line)]
-        # "first name" must not pass for two columns just because `name` is declared.
-        readings = [
-            reading
-            for reading in readings
-            if reading.columns > (0 if delimiter or reading.dialect.delimiter in _USUAL else max(1, len(columns) // 2))
-        ]
-        reading = max(readings, key=lambda each: (each.columns, each.exact), default=None)
-        if reading and (best is None or reading.columns > best.columns):
-            best = reading
-        if best and best.columns == len(columns):
-            break
-    if best is None or "\0" in lines[best.number]:
-        raise _no_header(lines, columns, source.skip_rows)
-    number, taken, dialect, names = best.number, best.lines, best.dialect, best.names
-    check_field_count(len(names))
-    if number and _looks_like_data(_split(lines[number - 1 : number], dialect)[0], names, matcher, columns):
-        line_number = source.skip_rows + bool(stated) + number
+    first_line = 1 + source.skip_rows + bool(stated)
+    if b"\0" in head[:4] or (b"\0" in head[:1000] and head[1:8:2].count(0) > 1):
         raise HeldError(
-            f"line {line_number} looks like a record, but stands above the header. "
-            f"Move the header to the top, or if that line is a title, set `source.skip_rows: {line_number}`."
+            "line 1 has zero bytes, as UTF-16 or a binary file has. Set `source.encoding` or `source.format`."
         )
-    return Header(dialect, names, spans[number + taken - 1][1])
+    given = source.delimiter or (stated and stated[1])
+    dialects = [Dialect(mark, source.quote, source.escape_mark) for mark in ([given] if given else _USUAL)]
+    if not source.header:
+        return Header(_by_position(lines, dialects, source, columns), None, spans[0][0] if spans else len(head))
+    matcher = header_matcher(columns)
+    best = _best_reading(lines, dialects, not given, matcher, columns)
+    if best is None:
+        raise _no_header(lines, columns, first_line)
+    check_field_count(len(best.names))
+    if (record := _record_above(lines, best, matcher, columns)) is not None:
+        raise HeldError(
+            f"line {first_line + record} looks like a record, but stands above the header. Move the header to the "
+            f"top, or if the lines above it are titles, set `source.skip_rows: {first_line + best.number - 1}`."
+        )
+    dialect = _for_one_column(dialects, source, columns) if len(best.names) == 1 else best.dialect
+    return Header(dialect, best.names, spans[best.number + best.lines - 1][1])
 
 
 @dataclass(frozen=True)
@@ -109,16 +95,60 @@ class _Reading:
     names: list[str]
     columns: int
     """How many declared columns the names bring."""
+    matched: int
     exact: int
+    is_followed: bool
+    """Whether the next record, if there is one, has as many fields."""
+
+    @property
+    def rank(self) -> tuple[int, bool]:
+        return self.columns, self.dialect.delimiter in _USUAL
+
+
+def _best_reading(
+    lines: list[str], dialects: list[Dialect], any_delimiter: bool, matcher: Matcher, columns: Mapping[str, Column]
+) -> _Reading | None:
+    """The first line with the most declared names. Once one is plainly a header, only the next can outdo it."""
+    best: _Reading | None = None
+    for number, line in enumerate(lines):
+        if not line.strip() or (best and number < best.number + best.lines):
+            continue
+        readings = [_read_as_header(lines, number, dialect, matcher, columns) for dialect in dialects]
+        if any_delimiter and max(each.columns for each in readings) < len(columns):
+            marks = dict.fromkeys(mark[0] for mark in _UNUSUAL.finditer(line[:1000]) if mark[1] != dialects[0].quote)
+            unusual = (dataclasses.replace(dialects[0], delimiter=mark) for mark in list(marks)[:8])
+            others = (_read_as_header(lines, number, dialect, matcher, columns) for dialect in unusual)
+            # "first name" must not pass for two columns just because `name` is declared.
+            readings += (each for each in others if each.is_followed and each.columns > max(1, len(columns) // 2))
+        reading = max(readings, key=lambda each: (each.rank, each.exact))
+        settled = best is not None and _is_plain(best, len(columns))
+        if (
+            best is None
+            or reading.rank > best.rank
+            or (settled and reading.rank == best.rank and reading.exact > best.exact)
+        ):
+            if reading.columns and not (settled and reading.dialect.delimiter not in _USUAL):
+                best, settled = reading, False
+        if settled:
+            break
+    return best
+
+
+def _is_plain(reading: _Reading, declared: int) -> bool:
+    mostly_declared = 2 * reading.matched > sum(bool(name.strip()) for name in reading.names)
+    return reading.columns == declared or (mostly_declared and reading.is_followed and len(reading.names) > 1)
 
 
 def _read_as_header(
     lines: list[str], number: int, dialect: Dialect, matcher: Matcher, columns: Mapping[str, Column]
 ) -> _Reading:
     names, taken = _split(lines[number:], dialect)
-    matched = [match for name in names if (match := matcher.match(name))]
+    matched = [match for name in names if (match := matcher.match(name.strip()))]
     brought = {name if name in columns else name.split(".")[0] for name, _ in matched}
-    return _Reading(number, taken, dialect, names, len(brought), sum(rank == EXACT for _, rank in matched))
+    exact = sum(rank == EXACT for _, rank in matched)
+    below = list(itertools.dropwhile(str.isspace, lines[number + taken :])) if matched else []
+    is_followed = not below or len(_split(below, dialect)[0]) == len(names)
+    return _Reading(number, taken, dialect, names, len(brought), len(matched), exact, is_followed)
 
 
 def _split(lines: list[str], dialect: Dialect) -> tuple[list[str], int]:
@@ -136,30 +166,49 @@ def _split(lines: list[str], dialect: Dialect) -> tuple[list[str], int]:
         return [], 1
 
 
-def _rows_that_fit(lines: list[str], dialect: Dialect, width: int) -> int:
-    return sum(len(_split(lines[number:], dialect)[0]) == width for number in range(min(len(lines), 20)))
+def _by_position(lines: list[str], dialects: list[Dialect], source: Source, columns: Mapping[str, Column]) -> Dialect:
+    """The delimiter that gives the most records the declared number of fields."""
+    if len(columns) == 1:
+        return _for_one_column(dialects, source, columns)
+    fits = {
+        dialect: sum(len(_split(lines[number:], dialect)[0]) == len(columns) for number in range(min(len(lines), 20)))
+        for dialect in dialects
+        if len(dialects) == 1 or dialect.delimiter != source.decimal
+    }
+    best = [dialect for dialect, count in fits.items() if count == max(fits.values())]
+    if len(best) > 1 and fits[best[0]]:
+        marks = " and ".join(repr(dialect.delimiter) for dialect in best)
+        raise HeldError(f"line 1: both {marks} give {len(columns)} fields. Set `source.delimiter`.")
+    return best[0]
 
 
-def _looks_like_data(cells: list[str], names: list[str], matcher: Matcher, columns: Mapping[str, Column]) -> bool:
-    if len(cells) != len(names):
-        return False
-    numeric = [
-        cell
-        for cell, name in zip(cells, names, strict=True)
-        if (match := matcher.match(name)) and match[0] in columns
-        if columns[match[0]].type.kind in (*INTEGERS, *FLOATS, *TIMES, "decimal")
-    ]
-    return any(numeric) and all(re.fullmatch(r"[-+(]?[0-9][-+0-9.,:/TZ )]*|", cell.strip()) for cell in numeric)
+def _for_one_column(dialects: list[Dialect], source: Source, columns: Mapping[str, Column]) -> Dialect:
+    """No delimiter shows. In a column of numbers a comma is part of the number, and says nothing about points."""
+    numeric = all(column.type.kind in _NUMBERS for column in columns.values())
+    return dataclasses.replace(dialects[0], delimiter="\t") if numeric and len(dialects) > 1 else dialects[0]
 
 
-def _no_header(lines: list[str], columns: Mapping[str, Column], skipped: int) -> HeldError:
-    number, first = next(((number, line) for number, line in enumerate(lines, skipped + 1) if line.strip()), (1, ""))
-    if "\0" in first:
-        return HeldError(
-            "line 1 has zero bytes, as UTF-16 or a binary file has. Set `source.encoding` or `source.format`."
-        )
+def _record_above(lines: list[str], header: _Reading, matcher: Matcher, columns: Mapping[str, Column]) -> int | None:
+    """A line that would be skipped as a title, and may well be data."""
+    matches = [matcher.match(name) for name in header.names]
+    kinds = [columns[match[0]].type.kind if match and match[0] in columns else None for match in matches]
+    numeric = [at for at, kind in enumerate(kinds) if kind in (*_NUMBERS, *TIMES)]
+    full = 0
+    for number in range(header.number):
+        cells = [cell.strip() for cell in _split(lines[number : number + 1], header.dialect)[0]]
+        fits = len(cells) == len(kinds) and 2 * sum(map(bool, cells)) > len(cells)
+        if fits and any(cells[at] for at in numeric) and all(_FIGURE.fullmatch(cells[at]) for at in numeric):
+            return number
+        full = full + 1 if fits else 0
+    return header.number - full if full > 1 and len(kinds) > 1 and not numeric else None
+
+
+def _no_header(lines: list[str], columns: Mapping[str, Column], first_line: int) -> HeldError:
+    filled = (
+        f"line {number} is {line.strip()[:120]!r}" for number, line in enumerate(lines, first_line) if line.strip()
+    )
     return HeldError(
         f"none of the first {MAX_TITLE_LINES} lines holds a declared name ({', '.join(list(columns)[:5])}); "
-        f"line {number} is {first.strip()[:120]!r}. Add `aliases`, or set `source.header: false`, "
+        f"{next(filled, 'they are blank or skipped')}. Add `aliases`, or set `source.header: false`, "
         "`source.delimiter` or `source.skip_rows`."
     )

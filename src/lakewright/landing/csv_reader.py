@@ -10,17 +10,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakewright.contract import Column, Source
 from lakewright.contract.types import Struct
 from lakewright.errors import HeldError
 from lakewright.landing.arrow_values import ArrowValues
-from lakewright.landing.csv_fields import CsvText, Dialect
+from lakewright.landing.csv_fields import CsvText, Dialect, Fields, Spans
 from lakewright.landing.csv_header import MAX_TITLE_LINES, find_header, flat_names, header_matcher
 from lakewright.landing.limits import MAX_RECORD_BYTES, check_record_size
 from lakewright.landing.stream import read_head
-from lakewright.landing.values import Batch, Document, RecordText
-from lakewright.landing.vectors import Index, bitmap, count_lines, cut, is_valid, lines_at
+from lakewright.landing.values import Batch, Broken, Document, RecordText
+from lakewright.landing.vectors import Index, bitmap, count_lines, cut, is_true, is_valid, lines_at, take
 
 _QUOTE_HINT = "Look for a quote that is never closed; if quotes are plain text in this feed, set `source.quote: ''`."
 
@@ -52,7 +53,7 @@ def reread_csv(context: dict[str, Any], columns: Mapping[str, Column], supplied:
     """A parser for raw records of a file that `read_csv` once read."""
     dialect = Dialect(context["delimiter"], context["quote"], context["escape"])
     parser = CsvParser(context["names"], [name for name in columns if name not in supplied], columns)
-    return lambda text: parser.parse(CsvText(text, dialect, 1))
+    return lambda text: parser.parse(next(_blocks(iter([text]), dialect, 1, 0)))
 
 
 def _blocks(text: Iterator[bytes], dialect: Dialect, line: int, footer: int) -> Iterator[CsvText]:
@@ -92,9 +93,11 @@ class CsvParser:
     def __init__(self, names: list[str] | None, by_position: list[str], columns: Mapping[str, Column]) -> None:
         self.names = by_position if names is None else names
         self.tree, self.lacking = _nest(self.names, columns)
+        self.takes_any_text = len(names or ()) > 1 and all(column.type.kind == "string" for column in columns.values())
 
     def parse(self, block: CsvText) -> Batch:
-        cells, spans, broken = block.split(len(self.names))
+        fields = block.split(len(self.names))
+        cells, spans, broken = _without_headers(block, fields, self.names) if self.takes_any_text else fields
         # A delimiter at the end of every line makes a column with no name and no values.
         tree = [
             (name, at)
@@ -107,6 +110,21 @@ class CsvParser:
 
         lines = functools.cache(lambda: lines_at(block.text, spans().starts, block.first_line))
         return Batch(ArrowValues(_struct(tree, cells, nullable=False)), lines, raw, broken)
+
+
+def _without_headers(block: CsvText, fields: Fields, names: list[str]) -> Fields:
+    """Where exports were joined the header comes again, and no type would reject it."""
+    repeats = np.ones(len(fields.columns[0]), bool)
+    for name, column in zip(names, fields.columns, strict=True):
+        if not (repeats := repeats & is_true(pc.equal(column.fill_null(""), name))).any():
+            return fields
+    (starts, ends), kept = fields.spans(), np.flatnonzero(~repeats)
+    lines, raw = (
+        lines_at(block.text, starts[repeats], block.first_line),
+        cut(block.data, starts[repeats], ends[repeats]),
+    )
+    broken = [*fields.broken, Broken(lines, raw, "repeats the header")]
+    return Fields([take(column, kept) for column in fields.columns], lambda: Spans(starts[kept], ends[kept]), broken)
 
 
 def _struct(tree: Tree, cells: list[pa.Array], nullable: bool) -> pa.Array:
@@ -131,7 +149,10 @@ def _nest(names: list[str], columns: Mapping[str, Column]) -> tuple[Tree, tuple[
     undeclared: set[str] = set()
     for at, (name, target) in enumerate(zip(names, targets, strict=True)):
         if target is None:
-            name = name if name.strip() and name not in undeclared else f"{name.strip() or '_column'}_{at + 1}"
+            if not name.strip() or name in undeclared:
+                name = f"{name.strip() or '_column'}_{at + 1}"
+                while name in names or matcher.match(name):
+                    name += "_again"
             undeclared.add(name)
         if target is None or target in columns:
             tree.append((name, at))

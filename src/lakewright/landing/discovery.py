@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from lakewright.contract import Source, Window
+from lakewright.contract.globs import glob_regex
 from lakewright.contract.patterns import window_regex
 from lakewright.errors import HeldError
-from lakewright.landing.stream import CODECS
 from lakewright.storage import Folder, StoredFile
 
 _UNFINISHED = (".tmp", ".part", ".crdownload")
-_GLOB_PART = re.compile(r"(?<![^/])\*\*/|\*+|\?|\[!?[^]/]+\]|\{[^{}/]*,[^{}/]*\}|.", re.DOTALL)
 _DIGITS = re.compile("([0-9]+)")
 
 
@@ -58,28 +57,6 @@ def discover(landing: Folder, source: Source) -> Listing:
 def _is_unfinished(path: str) -> bool:
     path = f"{path.lower()}/"
     return any(f"{suffix}/" in path for suffix in _UNFINISHED) or "/~$" in path
-
-
-def glob_regex(glob: str) -> re.Pattern[str]:
-    """Folders and names match in their own case, and the extension in any."""
-
-    def translate(part: re.Match[str]) -> str:
-        text = part[0]
-        if text[0] == "*":
-            return "(?:.*/)?" if text == "**/" else ".*" if text == "**" and part.end() == len(part.string) else "[^/]*"
-        if len(text) > 1 and text[0] == "[":
-            members = re.escape(text[1:-1].removeprefix("!")).replace(r"\-", "-")
-            return f"[{'^/' if text[1] == '!' else ''}{members}]"
-        if len(text) > 1:
-            return f"(?:{'|'.join(map(re.escape, text[1:-1].split(',')))})"
-        return "[^/]" if text == "?" else re.escape(text)
-
-    dot = glob.find(".", glob.rfind("/") + 1)
-    stem, extension = (glob[:dot], glob[dot:]) if dot >= 0 else (glob, "")
-    packed = "|".join(map(re.escape, CODECS))
-    return re.compile(
-        f"{_GLOB_PART.sub(translate, stem)}(?i:{_GLOB_PART.sub(translate, extension)}(?:{packed})?)", re.S
-    )
 
 
 def _marker_regex(marker: str) -> re.Pattern[str]:

@@ -49,7 +49,7 @@ def open_document(
 ) -> Iterator[Document]:
     """`columns` can come from the file; those in `supplied` need not, since its path gives them."""
     name, blocks = unpack(file, path)
-    kind = format_of(name, source)
+    kind = format_of(name if PurePosixPath(name).suffix else PurePosixPath(path).stem, source)
     if kind in ("csv", "json"):
         text = to_utf8(blocks, source.encoding)
         head = read_head(text, lambda head: not head.isspace())

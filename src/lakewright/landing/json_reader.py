@@ -14,7 +14,7 @@ import numpy as np
 from lakewright.contract import Source
 from lakewright.errors import HeldError
 from lakewright.landing.json_document import Piece, split_document
-from lakewright.landing.json_tape import CLOSE_OBJECT, OBJECT, SPACE, Tape, count_values, skip_spaces
+from lakewright.landing.json_tape import CLOSE_OBJECT, OBJECT, SPACE, Tape, skip_spaces, split_values
 from lakewright.landing.json_values import JsonValues, find_invalid
 from lakewright.landing.limits import check_record_size
 from lakewright.landing.stream import read_head
@@ -40,15 +40,17 @@ def _is_line_by_line(head: bytes) -> bool:
     lines = [line for line in head[:_SAMPLE_BYTES].splitlines() if line.strip()]
     if len(head) > _SAMPLE_BYTES:
         lines = lines[:-1] or head.lstrip().split(b"\n", 1)[:-1]
-    if not lines or re.match(rb'\s*\[\s*([]{["0-9n]|$)', lines[0]):
+    if not lines or lines[0].strip() in (b"{", b"["):
         return False
+    if re.match(rb'\s*\[\s*[]{["0-9n]', lines[0]):
+        return len(lines) > 1 and not lines[0].rstrip().endswith(b",") and all(map(_WHOLE_OBJECT.fullmatch, lines[1:]))
     whole = [number for number, line in enumerate(lines, 1) if _WHOLE_OBJECT.fullmatch(line)]
     if len(head) > _SAMPLE_BYTES and whole:
         lines = lines[: whole[-1]]
     if not whole:
         return False
     try:
-        values = count_values(b"\n".join(lines))
+        values = len(split_values(b"\n".join(lines)))
     except msgspec.DecodeError:
         return True
     spanning = any(line.lstrip().startswith(b"{") and not line.rstrip().endswith(b"}") for line in lines)
@@ -106,11 +108,15 @@ def _piece_blocks(pieces: Iterator[Piece]) -> Iterator[Callable[[], Batch]]:
 
 def _parse_piece(piece: Piece, number: int) -> Batch:
     try:
-        count_values(b"[%b]" % piece.text if piece.listed else piece.text)
+        values = split_values(b"[%b]" % piece.text if piece.listed else piece.text)
     except msgspec.DecodeError as error:
         cause, _, place = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
         line = piece.line + count_lines(piece.text[: int(place[:-1]) - piece.listed if place else None])
         raise HeldError(f"line {line}: the JSON is broken ({cause}). Have the file sent again.") from None
+    if not piece.listed and len(values) != piece.records:
+        raise HeldError(
+            f"line {piece.line} or later: a bare value stands between the records. Have the file sent again."
+        )
     tape = Tape(piece.text)
     tokens = tape.children(np.zeros(1, np.int64))[1] if piece.listed else tape.roots()
     batch = _batch(JsonValues(tape, tokens), piece.text, piece.line, [])

@@ -20,22 +20,22 @@ _CASE_BIT = 32  # Sets `[` to `{` and `]` to `}`.
 LONGEST_PREFIX = 96
 _CACHED_BYTES = 256 << 10
 _VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
-_NOT_FINITE = re.compile(rb"NaN|-?Infinity")
+_NOT_FINITE = re.compile(rb"(?<!\\)(?:NaN|-?Infinity)")
 
 
-def count_values(text: bytes | memoryview) -> int:
-    """How many JSON values follow each other in the text. Raises msgspec.DecodeError where it is not JSON.
+def split_values(text: bytes | memoryview) -> list[msgspec.Raw]:
+    """The JSON values that follow each other in the text. Raises msgspec.DecodeError where it is not JSON.
 
     NaN and Infinity pass, since Python and Spark write them.
     """
     try:
         try:
-            return len(_VALIDATOR.decode_lines(text))
+            return _VALIDATOR.decode_lines(text)
         except msgspec.DecodeError:
             finite, replaced = _NOT_FINITE.subn(b"null", bytes(text))
             if not replaced:
                 raise
-            return len(_VALIDATOR.decode_lines(finite))
+            return _VALIDATOR.decode_lines(finite)
     except RecursionError:
         check_nesting(MAX_NESTING + 1)
         raise

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakewright.landing.json_tape import ARRAY, LONGEST_PREFIX, OBJECT, QUOTE, SPACE, Tape, count_values, skip_spaces
+from lakewright.landing.json_tape import ARRAY, LONGEST_PREFIX, OBJECT, QUOTE, SPACE, Tape, skip_spaces, split_values
 from lakewright.landing.limits import check_field_count
 from lakewright.landing.values import Collection, Member, Scalars, Shape
 from lakewright.landing.vectors import (
@@ -143,10 +143,10 @@ def find_invalid(text: bytes, starts: Index, ends: Index, *, one_each: bool) -> 
 
     def valid(first: int, stop: int) -> bool:
         try:
-            count = count_values(view[starts[first] : ends[stop - 1]])
+            values = split_values(view[starts[first] : ends[stop - 1]])
         except msgspec.DecodeError:
             return False
-        return count == stop - first or not one_each
+        return len(values) == stop - first or (not one_each and all(memoryview(each)[0] == OBJECT for each in values))
 
     invalid = np.zeros(len(starts), bool)
     if len(starts) and not valid(0, len(starts)):

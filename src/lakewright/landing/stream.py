@@ -14,12 +14,13 @@ from typing import Any
 import pyarrow as pa
 import xxhash
 
+from lakewright.contract.globs import CODECS as CODECS
 from lakewright.errors import HeldError
 from lakewright.landing import limits
 from lakewright.landing.vectors import count_lines
 from lakewright.storage import Folder
 
-CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".zip": "zip"}
+_PACKINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "a zip or a spreadsheet"}
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -79,7 +80,8 @@ def unpack(file: HashedFile, name: str) -> tuple[str, Iterator[bytes]]:
         inside = [
             member
             for member in archive.infolist()
-            if not member.is_dir() and not any(part[0] in "._" for part in PurePosixPath(member.filename).parts)
+            if not member.is_dir()
+            and not any(part[0] == "." or part == "__MACOSX" for part in PurePosixPath(member.filename).parts)
         ]
         if len(inside) != 1:
             raise HeldError(f"the zip holds {len(inside)} files, not one. Unpack it into the landing folder.")
@@ -115,6 +117,10 @@ def to_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
     """Blocks of valid UTF-8 without a byte-order mark. None is empty, and none ends inside a CRLF."""
     first = next(blocks, b"")
     mark, encoding = next((each for each in _MARKS if first.startswith(each[0])), (b"", encoding or "utf-8"))
+    if packing := next((name for magic, name in _PACKINGS.items() if first.startswith(magic)), None):
+        raise HeldError(
+            f"the file is {packing}, not text. Give it its true extension, or have it saved as CSV or JSON."
+        )
     decoder = codecs.getincrementaldecoder(encoding)()
     is_utf8 = codecs.lookup(encoding).name == "utf-8"
     lines, pending = 1, b""
@@ -139,6 +145,6 @@ def _undecodable(error: UnicodeError, encoding: str, lines: int) -> HeldError:
         line = lines + count_lines(error.object[: error.start].decode(error.encoding, "replace").encode())
         found = f"line {line}: the byte 0x{error.object[error.start]:02X} is"
     return HeldError(
-        f"{found} not {encoding} text. Set `source.encoding` (Excel on Windows saves cp1252), "
+        f"{found} not {encoding} text. Set `source.encoding` (Excel on Windows saves cp1252; utf-16-le needs no byte-order mark), "
         "or have the file saved as UTF-8."
     )
