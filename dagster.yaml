@@ -1,5 +1,7 @@
 telemetry:
   enabled: false
+nux:
+  enabled: false
 
 # Each table has a pool of its own. One run per pool keeps a table's runs in a queue, not side by side.
 concurrency:

@@ -13,6 +13,8 @@ from lakewright.quality.results import columns_of, label_of, mark_of
 
 IO_MANAGER = "lakewright"
 GROUP = "lake"
+_KINDS = {"delta": "deltalake"}
+"""The names by which Dagster finds its icons."""
 
 SCHEMA, ROWS, DELIVERIES = "schema_and_types_survived", "rows_reconcile", "no_rejects_or_held_files"
 LAYOUT, FRESHNESS = "layout_is_healthy", "is_fresh"
@@ -38,7 +40,7 @@ def table_spec(contract: Contract) -> dg.AssetSpec:
         metadata=_metadata(contract),
         group_name=GROUP,
         owners=[owner if re.fullmatch(r"team:.+|\S+@\S+", owner) else f"team:{owner}" for owner in contract.owners],
-        kinds={contract.format, "parquet"},
+        kinds={_KINDS.get(contract.format, contract.format), "parquet"},
         partitions_def=partitions_of(contract),
     ).with_io_manager_key(IO_MANAGER)
 
@@ -54,7 +56,7 @@ def landing_spec(contract: Contract, settings: Settings) -> dg.AssetSpec:
         landing_key(contract),
         description=f"`{contract.source.path}`",
         metadata={"dagster/uri": settings.redact(f"{settings.landing}/{contract.source.path}")},
-        group_name="landing",
+        group_name=GROUP,
         kinds={contract.source.format or (extension[1] if extension else "file")},
     )
 

@@ -43,19 +43,16 @@ def landing_sensor(root: Path, contract: Contract) -> dg.SensorDefinition:
     name = contract.name
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
-        if _is_loading(context.instance, name):
-            return dg.SkipReason("A run is under way.")
+        if busy := _busy(context.instance, name):
+            return busy
         project = Project(root)
         backlog, before = project.backlog(name), _Attempts(*json.loads(context.cursor or "[]"))
         if not (requests := _requests(contract, backlog)):
             return dg.SensorResult(skip_reason=_why_not(backlog), cursor="[]")
-        work = repr((project.contract(name), sorted(backlog.ready), backlog.gone, [n.path for n in backlog.held]))
+        work = repr((project.contract(name), sorted(backlog.ready), backlog.gone))
         mark = hashlib.blake2s(work.encode(errors="backslashreplace")).hexdigest()
-        if mark == before.backlog:
-            if contract.mode == "replace" and backlog.held:
-                return dg.SkipReason(f"The table stays as it is while a file is held: {backlog.held[0]}")
-            if before.pause > 0:
-                return dg.SkipReason(f"The last run left these files. The next starts in {before.pause:.0f} s.")
+        if mark == before.backlog and before.pause > 0:
+            return dg.SkipReason(f"The last run left these files. The next starts in {before.pause:.0f} s.")
         attempts = _Attempts(mark, before.count + 1 if mark == before.backlog else 1, time.time())
         return dg.SensorResult(requests, cursor=json.dumps(astuple(attempts)))
 
@@ -74,10 +71,10 @@ def schedule(root: Path, contract: Contract, partitions: dg.PartitionsDefinition
     name = contract.name
 
     def tick(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        if _is_loading(context.instance, name):
-            return dg.SkipReason("A run is under way.")
+        if busy := _busy(context.instance, name):
+            return busy
         if contract.source is None:
-            latest = partitions.get_last_partition_key(context.scheduled_execution_time) if partitions else None
+            latest = partitions.get_last_partition_key() if partitions else None
             return [dg.RunRequest(partition_key=latest, tags={BACKLOG_TAG: name})]
         backlog = Project(root).backlog(name)
         return _requests(contract, backlog) or dg.SkipReason(_why_not(backlog))
@@ -96,12 +93,15 @@ def schedule(root: Path, contract: Contract, partitions: dg.PartitionsDefinition
         raise contract.origin.error(("schedule",), problem) from None
 
 
-def _is_loading(instance: dg.DagsterInstance, name: str) -> bool:
-    return bool(instance.get_run_ids(dg.RunsFilter(statuses=_UNFINISHED, tags={BACKLOG_TAG: name}), limit=1))
+def _busy(instance: dg.DagsterInstance, name: str) -> dg.SkipReason | None:
+    runs = instance.get_run_ids(dg.RunsFilter(statuses=_UNFINISHED, tags={BACKLOG_TAG: name}), limit=1)
+    return dg.SkipReason(f"The run {runs[0]} is under way. If its process is gone, terminate it.") if runs else None
 
 
 def _requests(contract: Contract, backlog: Backlog) -> list[dg.RunRequest]:
     tags: dict[str, Any] = {BACKLOG_TAG: contract.name}
+    if contract.mode == "replace" and backlog.held:
+        return []
     if (window := window_of_table(contract)) is None:
         return [dg.RunRequest(tags=tags)] if backlog.ready or backlog.gone else []
     return [
@@ -115,6 +115,8 @@ def _requests(contract: Contract, backlog: Backlog) -> list[dg.RunRequest]:
 
 
 def _why_not(backlog: Backlog) -> str:
+    if backlog.ready and backlog.held:
+        return f"The table stays as it is while a file is held: {backlog.held[0]}"
     if backlog.ready:
         return "Files are ready, but `source.window.start` is still to come."
     counts = {"held": len(backlog.held), "waiting": len(backlog.waiting)}

@@ -44,7 +44,8 @@ def health_sensor(root: Path, contracts: Sequence[Contract], job: dg.JobDefiniti
         # By table: when it was last looked at, and what was last reported of it.
         seen = json.loads(context.cursor or "{}")
         project, deadline = Project(root), time.monotonic() + _TICK_SECONDS
-        requests, events = [], []
+        requests: list[dg.RunRequest] = []
+        events: list[dg.AssetCheckEvaluation] = []
         for contract in sorted(contracts, key=lambda each: seen.get(each.name, [0])[0]):
             checks, name = Checks(project, contract), contract.name
             reported = seen.get(name, [0, {}])[1]

@@ -69,7 +69,7 @@ def sort_overlap(key: str | None, partitions: Sequence[tuple[str, Sequence[KeyRa
     if not key or not partitions:
         return _figure("Sort overlap", "", _nothing("No data file yet." if key else "The table has no sort order."))
     overlapping = {name: sum(each.overlaps for each in ranges) for name, ranges in partitions}
-    worst = sorted(reversed(partitions), key=lambda each: -overlapping[each[0]])[:_PARTITIONS]
+    worst = sorted(partitions, key=lambda each: (overlapping[each[0]], each[0]), reverse=True)[:_PARTITIONS]
 
     def line(each: KeyRange) -> Markup:
         place = f"margin-left:{99 * each.start:.2f}%;width:{max(1, 99 * (each.end - each.start)):.2f}%"

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from lakewright.contract import Contract
 from lakewright.quality import library
-from lakewright.quality.findings import Findings, no_verdict, shown, unexpected_rows
+from lakewright.quality.findings import EXAMPLES, Findings, no_verdict, shown, unexpected_rows
 from lakewright.quality.rules import Rule
 from lakewright.quality.staged import DELIVERY, StagedRows, by_delivery
 from lakewright.quality.values import frame_of
@@ -74,9 +74,7 @@ def _describe(account: Mapping[str, Any]) -> str:
     examples = [shown(value) for value in account.get("partial_unexpected_list") or ()]
     if "element_count" in account and examples:
         return unexpected_rows(account["unexpected_count"], account["element_count"], examples)
-    if examples or account.get("partial_missing_list"):
-        missing = ", ".join(map(shown, account.get("partial_missing_list", ())[:3]))
-        return " and ".join(
-            filter(None, (examples and f"found {', '.join(examples[:3])}", missing and f"lacks {missing}"))
-        )
+    listed = {"found": examples, "lacks": [shown(value) for value in account.get("partial_missing_list") or ()]}
+    if any(listed.values()):
+        return " and ".join(f"{verb} {', '.join(values[:EXAMPLES])}" for verb, values in listed.items() if values)
     return f"found {shown(account.get('observed_value'))}"

@@ -6,7 +6,10 @@ and it gives a verdict for each row instead of a sample of the bad ones.
 
 from __future__ import annotations
 
+import importlib.util
+import sys
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,7 +18,18 @@ import pyarrow as pa
 from lakewright.errors import import_extra
 from lakewright.landing.vectors import Index
 
-gx = import_extra("great_expectations", "quality")
+
+def _import_library() -> ModuleType:
+    """A quarter of its import goes to `scipy.stats`, which few expectations use. That now loads on first use."""
+    scipy = import_extra("scipy", "quality")
+    if "scipy.stats" not in sys.modules and (spec := importlib.util.find_spec("scipy.stats")) and spec.loader:
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        sys.modules[spec.name] = vars(scipy)["stats"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(scipy.stats)
+    return import_extra("great_expectations", "quality")
+
+
+gx = _import_library()
 pandas = import_extra("pandas", "quality")
 
 _NOT_KWARGS = {"id", "batch_id", "rendered_content", "windows", "catch_exceptions", "result_format", "severity"}
