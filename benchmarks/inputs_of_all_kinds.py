@@ -21,9 +21,8 @@ def variant(name, select="*", options="format csv", suffix="csv", parts=8):
     def make(folder):
         for path in sorted(inputs.lineitem().iterdir())[:parts]:
             rows = f"(select *, row_number() over () as n from read_csv('{path}', columns = {COLUMNS}))"
-            duckdb.sql(
-                f"copy (select * exclude n from (select {select} from {rows})) to '{folder}/{path.stem}.{suffix}' ({options})"
-            )
+            changed = f"select * exclude n from (select {select} from {rows})"
+            duckdb.sql(f"copy ({changed}) to '{folder}/{path.stem}.{suffix}' ({options})")
 
     return made(name, make)
 

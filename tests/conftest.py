@@ -4,7 +4,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 from projects import Trial
 
-os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "GX_ANALYTICS_ENABLED": "false", "DAGSTER_DISABLE_TELEMETRY": "1"}
+os.environ |= {
+    "LAKEWRIGHT_DEBUG": "1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "GX_ANALYTICS_ENABLED": "false",
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+}
 
 settings.register_profile(
     "quick", max_examples=60, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +57,8 @@ class S3:
     endpoint: str
     catalog: str
     shell: tuple[str, ...]
+    start: Callable[[], None]
+    stop: Callable[[], None]
 
     @property
     def options(self):
@@ -94,7 +97,13 @@ def s3_server():
     names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
     port = dict(zip(names, ports, strict=True))
     master = f"-master=127.0.0.1:{port['master.port']}.{port['master.port.grpc']}"
-    s3 = S3(f"http://127.0.0.1:{port['s3.port']}", f"http://127.0.0.1:{catalog_port}", (weed, "shell", master))
+    server = contextlib.ExitStack()
+
+    def start():
+        server.enter_context(running(command, folder, ready, subprocess.Popen.kill))
+
+    endpoints = (f"http://127.0.0.1:{number}" for number in (port["s3.port"], catalog_port))
+    s3 = S3(*endpoints, (weed, "shell", master), start, server.close)
 
     def ready():
         socket.create_connection(("127.0.0.1", port["s3.port"])).close()
@@ -111,7 +120,8 @@ def s3_server():
             *(f"-filer.localSocket={folder}/filer.sock", f"-s3.localSocket={folder}/s3.sock"),
             *(f"-{name}={number}" for name, number in port.items()),
         ]
-        with running(command, folder, ready, subprocess.Popen.kill):
+        with server:
+            start()
             yield s3
 
 

@@ -31,6 +31,10 @@ class TableError(LakewrightError):
     """The table or its ledger is damaged, or was changed in a way that needs a person."""
 
 
+class MissingFileError(TableError):
+    """A file of the version in hand is gone: it is lost, or the table has moved on and been vacuumed."""
+
+
 class StorageError(LakewrightError):
     """A disk, object store or catalog failed."""
 

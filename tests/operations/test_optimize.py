@@ -135,7 +135,7 @@ def test_changed_rows_are_never_committed(lake, monkeypatch):
     lake.load("a", 1)
     lake.load("b", 2)
     before, add = lake.stored(), Arranger.add
-    monkeypatch.setattr(Arranger, "add", lambda self, rows, tag: add(self, rows.set_column(0, "id", [[7]]), tag))
+    monkeypatch.setattr(Arranger, "add", lambda self, rows, *rest: add(self, rows.set_column(0, "id", [[7]]), *rest))
     with pytest.raises(AuditError, match="differ"):
         run(lake)
     assert lake.stored() == before

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lakewright.cli.output import ATTENTION, Output, status_of
+from lakewright.cli.output import ATTENTION, Output, explained, status_of
 from lakewright.cli.process import warm_up
-from lakewright.errors import LakewrightError, UsageError
+from lakewright.errors import UsageError
 from lakewright.project import Project
 
 if TYPE_CHECKING:
@@ -19,12 +19,23 @@ if TYPE_CHECKING:
 def open_project(options: Namespace, output: Output) -> Project:
     given = vars(options)
     return Project(
-        given.get("project", "."), engine=given.get("engine"), memory_limit=given.get("memory_limit"), progress=output
+        given.get("project") or _enclosing_project(),
+        engine=given.get("engine"),
+        memory_limit=given.get("memory_limit"),
+        progress=output,
     )
 
 
+def _enclosing_project() -> Path:
+    """The nearest folder, from the current one upwards, that has contracts."""
+    here = Path.cwd()
+    if (here / "assets").is_dir():
+        return here
+    return next((folder for folder in here.parents if any(folder.glob("assets/*.yaml"))), here)
+
+
 def each_table(
-    options: Namespace, output: Output, work: Callable[[Project, str], Report | None], lift: Sequence[str] = ()
+    options: Namespace, output: Output, work: Callable[[Project, str], Report], lift: Sequence[str] = ()
 ) -> int:
     """One bad table never stops the others. `lift` names lists that `--json` also gives for all tables together."""
     project, statuses = open_project(options, output), [0]
@@ -36,26 +47,31 @@ def each_table(
                 warm_up()
             with output.working(name):
                 report = work(project, name)
-        except LakewrightError as error:
-            output.error(error, name)
+        except Exception as caught:
+            output.error(error := explained(caught), name)
             statuses.append(status_of(error))
         else:
-            if report is not None:
-                output.report(report, lift)
-                statuses.append(ATTENTION if report.needs_attention else 0)
+            output.report(report, lift)
+            statuses.append(ATTENTION if report.needs_attention else 0)
     return max(statuses, key=(0, ATTENTION, 1, 2).index)
 
 
 def ingest(options: Namespace, output: Output) -> int:
-    def work(project: Project, name: str) -> Report | None:
-        source = project.contract(name).source
-        windowed = options.start or options.end
-        if not options.tables and len(project.tables) > 1 and (source is None or (windowed and not source.window)):
-            return None
+    def applies(project: Project, name: str) -> bool:
+        try:
+            source = project.contract(name).source
+        except UsageError:
+            return True
+        return source is not None and bool(source.window or not (options.start or options.end))
+
+    def work(project: Project, name: str) -> Report:
         return project.ingest(
             name, start=options.start, end=options.end, reload=options.reload, dry_run=options.dry_run
         )
 
+    if not options.tables:
+        project = open_project(options, output)
+        options.tables = [name for name in project.tables if applies(project, name)]
     return each_table(options, output, work)
 
 
@@ -121,7 +137,9 @@ def query(options: Namespace, output: Output) -> int:
     from lakewright.cli.rows import print_rows
 
     rows = open_project(options, output).query(options.sql, version=options.version)
-    print_rows(rows, "json" if output.as_json else options.format)
+    # From here on the rows are the one JSON document, and carry any error.
+    style, output.as_json = "json" if output.as_json else options.format, False
+    print_rows(rows, style)
     return 0
 
 

@@ -24,6 +24,18 @@ def status_of(error: LakewrightError) -> int:
     return 2 if isinstance(error, UsageError) else 1
 
 
+def explained(error: Exception) -> LakewrightError:
+    """Any other error is a fault of ours. Its traceback shows with LAKEWRIGHT_DEBUG=1."""
+    if isinstance(error, LakewrightError):
+        return error
+    if os.environ.get("LAKEWRIGHT_DEBUG") or isinstance(error, BrokenPipeError):
+        raise error
+    return LakewrightError(
+        f"unexpected {type(error).__name__}: {error}. The table holds only whole, finished steps. "
+        "This is a fault in Lakewright: run again with LAKEWRIGHT_DEBUG=1, and report what it prints."
+    )
+
+
 def printable(text: str) -> str:
     """Users' text with no character that a terminal or a log would act on."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import json
+import re
 import sys
 
+import duckdb
 import pyarrow as pa
 import pyarrow.csv as pacsv
 
 from lakewright.cli.output import printable
+from lakewright.errors import LakewrightError
 from lakewright.landing.arrow_values import ArrowValues, as_text, json_objects
 from lakewright.landing.vectors import concat_text, text_bytes
 
@@ -15,7 +19,24 @@ _TABLE_ROWS, _CELL_CHARACTERS = 100, 60
 
 
 def print_rows(rows: pa.RecordBatchReader, style: str) -> None:
+    if re.search("interval|union", str(rows.schema)):
+        odd = [bool(re.search("interval|union", str(field.type))) for field in rows.schema]
+        schema = pa.schema(
+            f.with_type(pa.string()) if is_odd else f for f, is_odd in zip(rows.schema, odd, strict=True)
+        )
+        rows = pa.RecordBatchReader.from_batches(schema, (_spelled_by_sql(batch, odd, schema) for batch in rows))
     {"table": _print_table, "csv": _print_csv, "json": _print_json}[style](rows)
+
+
+def _spelled_by_sql(batch: pa.RecordBatch, odd: list[bool], schema: pa.Schema) -> pa.RecordBatch:
+    """Arrow has no text for intervals and unions."""
+    columns = [
+        duckdb.from_arrow(pa.table({"v": column})).project("v::varchar").to_arrow_table()[0].combine_chunks()
+        if is_odd
+        else column
+        for column, is_odd in zip(batch.columns, odd, strict=True)
+    ]
+    return pa.record_batch(columns, schema=schema)
 
 
 def _texts(batch: pa.RecordBatch) -> list[pa.Array]:
@@ -53,11 +74,15 @@ def _print_json(rows: pa.RecordBatchReader) -> None:
     names = [name if name not in names[:at] else f"{name}_{at + 1}" for at, name in enumerate(names)]
     skip = 1
     _write(b'{"rows": [')
-    for batch in filter(len, rows):
-        values = [ArrowValues(column).json().fill_null("null") for column in batch.columns]
-        objects = json_objects(len(batch), [(name, None, text) for name, text in zip(names, values, strict=True)])
-        _write(text_bytes(concat_text(",\n", objects))[0][skip:].data)
-        skip = 0
+    try:
+        for batch in filter(len, rows):
+            values = [ArrowValues(column).json().fill_null("null") for column in batch.columns]
+            objects = json_objects(len(batch), [(name, None, text) for name, text in zip(names, values, strict=True)])
+            _write(text_bytes(concat_text(",\n", objects))[0][skip:].data)
+            skip = 0
+    except LakewrightError as error:
+        _write(f'\n], "errors": [{json.dumps({"message": str(error)})}]}}\n'.encode())
+        raise
     _write(b"\n]}\n")
 
 

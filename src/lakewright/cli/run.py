@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from lakewright.cli.output import Output, status_of
+from lakewright.cli.output import Output, explained, status_of
 from lakewright.cli.parser import build_parser
 from lakewright.cli.process import claim_process
 from lakewright.errors import LakewrightError
@@ -26,8 +26,8 @@ def run(arguments: Sequence[str]) -> int:
         if options.command is None:
             parser.error("name a command")
         return int(options.handler(options, output))
-    except LakewrightError as error:
-        output.error(error)
+    except Exception as caught:
+        output.error(error := explained(caught))
         return status_of(error)
     except KeyboardInterrupt:
         output.error(LakewrightError("interrupted. Each table holds only whole, finished steps; run again to go on."))

@@ -19,7 +19,8 @@ _ISO_ZONE = r"(Z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])"
 _YEAR, _DAY, _NAME = "(?P<year>[0-9]{4})", "(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _CLOCK = (
-    r"(?:(?:T|:|,? +(?:at +)?)(?P<hour>[0-9]{1,2})(?::(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?)?"
+    r"(?:(?:T|:|,? +(?:at +)?)(?P<hour>[0-9]{1,2})"
+    r"(?::(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?)?"
     rf"[ \x{{a0}}\x{{202f}}]*(?P<half>[ap]\.?m\.?)? *(?P<zone>{ZONE}))?"
 )
 _EITHER_ORDER = rf"(?i)^(?P<one>[0-9]{{1,2}})(?P<mark>[-/.]) ?(?P<two>[0-9]{{1,2}})[-/.] ?{_YEAR}{_CLOCK}$"

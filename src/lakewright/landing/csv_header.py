@@ -122,16 +122,17 @@ def _best_reading(
             readings += (each for each in others if each.is_followed and each.columns > max(1, len(columns) // 2))
         reading = max(readings, key=lambda each: (each.rank, each.exact))
         settled = best is not None and _is_plain(best, len(columns))
-        if (
-            best is None
-            or reading.rank > best.rank
-            or (settled and reading.rank == best.rank and reading.exact > best.exact)
-        ):
-            if reading.columns and not (settled and reading.dialect.delimiter not in _USUAL):
-                best, settled = reading, False
+        if reading.columns and (best is None or _outdoes(reading, best, settled)):
+            best, settled = reading, False
         if settled:
             break
     return best
+
+
+def _outdoes(later: _Reading, earlier: _Reading, earlier_is_plain: bool) -> bool:
+    if not earlier_is_plain:
+        return later.rank > earlier.rank
+    return later.dialect.delimiter in _USUAL and (later.rank, later.exact) > (earlier.rank, earlier.exact)
 
 
 def _is_plain(reading: _Reading, declared: int) -> bool:

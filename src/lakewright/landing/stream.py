@@ -145,6 +145,7 @@ def _undecodable(error: UnicodeError, encoding: str, lines: int) -> HeldError:
         line = lines + count_lines(error.object[: error.start].decode(error.encoding, "replace").encode())
         found = f"line {line}: the byte 0x{error.object[error.start]:02X} is"
     return HeldError(
-        f"{found} not {encoding} text. Set `source.encoding` (Excel on Windows saves cp1252; utf-16-le needs no byte-order mark), "
+        f"{found} not {encoding} text. Set `source.encoding` (Excel on Windows saves cp1252; "
+        "utf-16-le needs no byte-order mark), "
         "or have the file saved as UTF-8."
     )

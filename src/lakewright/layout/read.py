@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lakewright.errors import StorageError, TableError
+from lakewright.errors import MissingFileError, StorageError, TableError
 from lakewright.layout.align import carried_schema, carry, children, with_children
 from lakewright.layout.buffers import Leaf, leaves
 from lakewright.layout.model import ColumnStats, DataFile, FieldPath, Layout
@@ -75,7 +75,7 @@ def open_parquet(layout: Layout, path: str) -> Iterator[tuple[pa.NativeFile, pq.
         with layout.folder.open(path) as source:
             yield source, _reader(source)
     except FileNotFoundError as error:
-        raise _damaged(layout, path, "is missing") from error
+        raise MissingFileError(str(_damaged(layout, path, "is missing"))) from error
     except MemoryError:
         raise
     except (OSError, pa.ArrowException) as error:

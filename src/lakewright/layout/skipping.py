@@ -44,6 +44,9 @@ class Skipper:
             return self._possible(group_stats(self._layout, parquet, self._types))
 
     def _buckets(self) -> dict[str, int]:
+        # Arrow cannot list the pinned values of a filter that reaches into a struct.
+        if any(len(path) > 1 for path in self._types):
+            return {}
         pinned = ds.get_partition_keys(self._condition)
         return {
             rule.name: transform(rule, pa.array([pinned[rule.column]], self._types[(rule.column,)]))[0].as_py()

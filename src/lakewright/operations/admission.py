@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import xxhash
-
 from lakewright.conform.constants import path_texts
 from lakewright.contract import Contract
+from lakewright.contract.globs import CODECS
 from lakewright.engines.delivery import Reading
+from lakewright.errors import HeldError
 from lakewright.landing.discovery import window_of
 from lakewright.operations.survey import Job
 from lakewright.tables.ledger import Ledger
@@ -28,11 +27,13 @@ class Verdicts:
     skipped: dict[str, str] = field(default_factory=dict)
 
 
-def identity(contract: Contract, path: str, content_hash: str) -> str:
+def _occasion(contract: Contract, path: str) -> object:
     """The same figures for another day, or from another folder's store, are no duplicate."""
     window = contract.source and contract.source.window
-    context = sorted(path_texts(contract, path).items()), window and window_of(path, window)[0].isoformat()
-    return xxhash.xxh3_128_hexdigest(json.dumps([content_hash, context]).encode())
+    try:
+        return tuple(sorted(path_texts(contract, path).items())), window and window_of(path, window)
+    except HeldError:
+        return path
 
 
 def admit(contract: Contract, ledger: Ledger | None, read: Sequence[tuple[Job, Reading]]) -> Verdicts:
@@ -65,6 +66,11 @@ def _looks_renamed(contract: Contract, reading: Reading, met: set[str], delivere
         return default is None or (default.text is not None and name in delivered)
 
     missing = list(filter(is_expected, reading.missing))
+    if missing and reading.unknown and not reading.brought:
+        return (
+            f"the records have none of the declared columns, only {', '.join(list(reading.unknown)[:10])}. If they "
+            "stand inside an envelope, set `source.records`; if the names have changed, add `aliases`."
+        )
     flattened = any(name not in contract.columns for name in missing)
     strangers = [
         name
@@ -73,10 +79,12 @@ def _looks_renamed(contract: Contract, reading: Reading, met: set[str], delivere
     ]
     if not (missing and strangers):
         return None
+    remedy = f"If it is one, add the new name to the column's `aliases`; if not, give `{missing[0]}` `default: null`"
+    if missing[0] not in contract.columns:
+        remedy = "A struct's field has no `aliases`, so have the name changed back"
     return (
-        f"the file lacks {', '.join(missing[:10])} and has the new {', '.join(strangers[:10])}, which looks like a "
-        f"rename. If it is one, add the new name to the column's `aliases`; if not, give `{missing[0]}` "
-        "`default: null`, or declare the new column."
+        f"the file lacks {', '.join(missing[:10])} and has the new {', '.join(strangers[:10])}, "
+        f"which looks like a rename. {remedy}, or declare the new column."
     )
 
 
@@ -92,21 +100,30 @@ def _would_empty(contract: Contract, job: Job, reading: Reading) -> str | None:
 def _find_duplicates(
     contract: Contract, ledger: Ledger | None, read: Sequence[tuple[Job, Reading]], verdicts: Verdicts
 ) -> None:
-    identities = {job.name: identity(contract, job.file.path, reading.hash) for job, reading in read if reading.rows}
+    read = [(job, reading) for job, reading in read if reading.rows]
     # The bytes of a file that is being replaced are about to leave the table, as when a log is rotated.
     replaced = {job.name for job, _ in read if job.replaces}
-    loaded = ledger.find("identity", list(identities.values())) if ledger and identities else []
-    firsts = {entry.identity: entry.name for entry in loaded if entry.state == "loaded" and entry.name not in replaced}
-    for job, _ in sorted(read, key=lambda each: not each[0].earlier):
-        if job.name not in identities:
+    same_bytes = ledger.find("hash", [reading.hash for _, reading in read]) if ledger and read else []
+    known = sorted((e for e in same_bytes if e.state != "skipped" and e.name not in replaced), key=lambda e: e.state)
+    firsts = {(entry.hash, _occasion(contract, entry.path)): (entry.name, entry.state) for entry in known}
+    spellings = [_unpacked(job.file.path) + suffix for job, _ in read for suffix in ("", *CODECS)]
+    own = {job.file.path for job, _ in read}
+    packed_otherwise = [e for e in ledger.find("path", list(set(spellings) - own)) if e.rows] if ledger and read else []
+    twins = {(_unpacked(e.path), e.records): e.name for e in (packed_otherwise)}
+    for job, reading in sorted(read, key=lambda each: not each[0].earlier):
+        first, state = firsts.setdefault((reading.hash, _occasion(contract, job.file.path)), (job.name, "loaded"))
+        twin = twins.setdefault((_unpacked(job.file.path), reading.rows + reading.rejected), job.name)
+        if job.replaces or job.delivery > 1 or first == twin == job.name:
             continue
-        first = firsts.setdefault(identities[job.name], job.name)
-        if first == job.name or any(entry.state != "skipped" for entry in job.earlier):
-            continue
-        if contract.on_duplicate == "skip":
-            verdicts.skipped[job.name] = f"has the same bytes as {first}"
+        likeness = f"has the same bytes as {first}" if first != job.name else f"looks like {twin}, packed otherwise"
+        if contract.on_duplicate == "skip" and first != job.name and state == "loaded":
+            verdicts.skipped[job.name] = likeness
         else:
             verdicts.held[job.name] = (
-                f"the file has the same bytes as {first}. If it was sent twice, run `lakewright dismiss` on it or set "
+                f"the file {likeness}. If it was sent twice, run `lakewright dismiss` on it or set "
                 "`on_duplicate: skip`; if its rows belong in the table again, set `on_duplicate: load`."
             )
+
+
+def _unpacked(path: str) -> str:
+    return next((path.removesuffix(suffix) for suffix in CODECS if path.endswith(suffix)), path)

@@ -36,7 +36,7 @@ class AdoptReport:
             "the table already holds.",
         ]
         if self.pending:
-            lines.append(f"  Then run `lakewright migrate {self.table}` to {'; '.join(self.pending)}.")
+            lines.append(f"  But first run `lakewright migrate {self.table}` to {'; '.join(self.pending)}.")
         return lines
 
 

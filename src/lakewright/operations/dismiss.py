@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from lakewright.contract import Contract
+from lakewright.contract.globs import glob_regex
 from lakewright.errors import UsageError
-from lakewright.landing.discovery import discover, glob_regex
+from lakewright.landing.discovery import discover
 from lakewright.landing.stream import hash_file
 from lakewright.operations.replay import with_open_rejects
 from lakewright.operations.report import counted
 from lakewright.operations.rewrite import discard
-from lakewright.operations.survey import entries_by_path, next_delivery, source_of, unsettled
+from lakewright.operations.survey import entries_by_path, has_foreign_rows, next_delivery, source_of, unsettled
 from lakewright.storage import Folder, StoredFile
 from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Change, Snapshot, Table
@@ -46,6 +47,11 @@ def dismiss(contract: Contract, table: Table, landing: Folder, patterns: Sequenc
 
     def plan(snapshot: Snapshot) -> Change | None:
         entries.clear()
+        if contract.mode == "replace" and has_foreign_rows(snapshot):
+            raise UsageError(
+                f"{contract.name} is in replace mode, so its next load drops the rows that another tool wrote. "
+                f"Run `lakewright ingest {contract.name}` to put the landing files in their place."
+            )
         known = entries_by_path(snapshot.ledger, [file.path for file in files])
         for file in unsettled(files, snapshot.ledger):
             hashes[file] = hashes.get(file) or hash_file(landing, file.path, file.size)
@@ -97,9 +103,16 @@ def _matching(paths: Iterable[str], patterns: Sequence[str], landing: Folder, wh
         found: set[str] = set()
         for prefix in ("", f"{landing.url}/", f"{landing.url.rpartition('/')[2]}/"):
             pattern = given.removeprefix("./").removeprefix(prefix)
-            glob, folder = glob_regex(pattern), f"{pattern.rstrip('/')}/"
-            found = found or paths & {pattern} or {p for p in paths if p.startswith(folder) or glob.fullmatch(p)}
+            found = found or paths & {pattern} or _under(paths, pattern)
         if not found:
             raise UsageError(f"{given!r} is no {what}. Give its path under landing/, as `lakewright status` shows it.")
         matched |= found
     return matched
+
+
+def _under(paths: set[str], pattern: str) -> set[str]:
+    try:
+        glob, folder = glob_regex(pattern), f"{pattern.rstrip('/')}/"
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
+    return {path for path in paths if path.startswith(folder) or glob.fullmatch(path)}

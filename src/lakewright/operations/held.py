@@ -53,6 +53,6 @@ def note_held(contract: Contract, folder: Folder, tried: Collection[StoredFile],
     holds = {path: hold for path, hold in before.items() if path not in files and hold.contract == today}
     holds |= {note.path: Hold(*files[note.path][1:], today, note.reason) for note in held if note.path in files}
     if holds and holds != before:
-        folder.write(_PATH, msgspec.json.encode(holds))
+        folder.replace(_PATH, msgspec.json.encode(holds))
     elif before and not holds:
         folder.delete(_PATH)

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -21,11 +22,21 @@ from lakewright.operations.load_step import Loader, Step
 from lakewright.operations.loads import LoadReport
 from lakewright.operations.merge import RULE, check_rule
 from lakewright.operations.publish import restarting
-from lakewright.operations.rewrite import sources_in
-from lakewright.operations.survey import FileNote, Selection, in_order, select, source_of, survey, unsettled
+from lakewright.operations.rewrite import rows_by_source
+from lakewright.operations.survey import (
+    FileNote,
+    Selection,
+    entries_by_path,
+    in_order,
+    select,
+    source_of,
+    starts_with,
+    survey,
+    unsettled,
+)
 from lakewright.storage import Folder, StoredFile
-from lakewright.tables.ledger import Ledger
-from lakewright.tables.protocol import Snapshot, Table
+from lakewright.tables.ledger import Entry, Ledger
+from lakewright.tables.protocol import Snapshot, Table, check_undisturbed
 
 STEP_FILES = 10_000
 _RELOAD = "unfinished_reload"
@@ -51,18 +62,29 @@ def ingest(contract: Contract, table: Table, landing: Folder, engine: Engine, re
     with _Run(loader, request) as run:
         if contract.mode == "replace" or (request.is_full_reload and (run.is_merged or run.is_disturbed)):
             tried = listing.ready
-            report += run.load(lambda: _whole_table(run, listing))
+            report += run.load(lambda: _whole_table(run, select(contract, landing, request.selection)))
         else:
             tried = in_order(listing.ready) if request.reload else unsettled(listing.ready, run.ledger)
-            steps = list(_steps(tried, engine.step_bytes))
-            for number, files in enumerate(steps, 1):
-                report += run.load(functools.partial(run.step, files, last=number == len(steps)))
-                if len(steps) > 1:
-                    engine.progress.note(f"{contract.name}: step {number} of {len(steps)} done, up to {files[-1].path}")
+            report += _load_in_steps(run, tried)
+            if run.raced:
+                # A rollback that came in between may have unloaded files that were settled when this run looked.
+                run.refresh()
+                late = unsettled(list(set(listing.ready) - set(tried)), run.ledger)
+                report, tried = report + _load_in_steps(run, late), [*tried, *late]
         if not request.dry_run:
             note_held(contract, run.layout.folder, tried, report.held)
-    if not listing.ready and not waiting and not (run.ledger and run.ledger.entries.num_rows):
+    if not listing.ready and not waiting and not request.selection:
         report += LoadReport(contract.name, notes=(f"No file in {landing.url} matches {source_of(contract).path}.",))
+    return report
+
+
+def _load_in_steps(run: _Run, files: Sequence[StoredFile]) -> LoadReport:
+    name, engine = run.loader.contract.name, run.loader.engine
+    report, steps = LoadReport(name), list(_steps(files, engine.step_bytes))
+    for number, step in enumerate(steps, 1):
+        report += run.load(functools.partial(run.step, step, last=number == len(steps)))
+        if len(steps) > 1:
+            engine.progress.note(f"{name}: step {number} of {len(steps)} done, up to {step[-1].path}")
     return report
 
 
@@ -73,8 +95,10 @@ class _Run(contextlib.ExitStack):
         super().__init__()
         self.loader, self.request = loader, request
         self.started = datetime.now(UTC)
-        self.stale = False
+        self.stale = self.raced = False
         self.snapshot, self.layout = self._open()
+        self.version = self.snapshot.version if self.snapshot else 0
+        """The table's version, if no other run has committed since this one looked at the landing folder."""
         # The same reload as one that was interrupted goes on where that one stopped.
         self.purpose = [fingerprint(loader.contract), str(request.selection)] if request.reload else None
         unfinished = self.ledger.facts.get(_RELOAD) if self.ledger else None
@@ -102,12 +126,17 @@ class _Run(contextlib.ExitStack):
             snapshot = table.prepare(accept_foreign=self.request.is_full_reload)
             layout = snapshot.layout
         if snapshot and not self.request.is_full_reload:
-            check_rule(self.loader.contract, snapshot)
+            check_loadable(self.loader.contract, snapshot)
         return snapshot, layout
+
+    def refresh(self) -> None:
+        if self.stale:
+            self.snapshot, self.layout = self._open()
+        self.stale = False
 
     def step(self, files: Sequence[StoredFile], last: bool) -> Step:
         reload_before = self.started if self.request.reload else None
-        found = survey(self.loader.contract, self.loader.landing, files, self.ledger, reload_before)
+        found = survey(self.loader.contract, self.loader.landing, files, self.snapshot, reload_before)
         progress = None if last else {"purpose": self.purpose, "started": self.started.isoformat()}
         return Step(found, facts={_RELOAD: progress} if self.request.reload else {})
 
@@ -115,13 +144,15 @@ class _Run(contextlib.ExitStack):
         """Plan a step against the table as it is now and load it, starting over if another run gets in between."""
 
         def attempt() -> LoadReport:
-            if self.stale:
-                self.snapshot, self.layout = self._open()
+            self.refresh()
             self.stale = not self.request.dry_run
             step = plan()
             return self.loader.load(step, self.snapshot, self.layout) if isinstance(step, Step) else step
 
-        return restarting(attempt)
+        report = restarting(attempt)
+        self.version += report.version is not None
+        self.raced |= self.version != (report.version or (self.snapshot.version if self.snapshot else 0))
+        return report
 
 
 def _steps(files: Sequence[StoredFile], step_bytes: int) -> Iterator[list[StoredFile]]:
@@ -137,13 +168,31 @@ def _steps(files: Sequence[StoredFile], step_bytes: int) -> Iterator[list[Stored
         yield step
 
 
-def current_files(contract: Contract, listing: Listing, ledger: Ledger | None) -> list[StoredFile]:
+def check_loadable(contract: Contract, snapshot: Snapshot) -> None:
+    """Raise what only a rollback or a full reload can mend."""
+    check_undisturbed(contract.name, snapshot)
+    check_rule(contract, snapshot)
+
+
+def current_files(contract: Contract, landing: Folder, listing: Listing, ledger: Ledger | None) -> list[StoredFile]:
     """In replace mode: the files that the table should consist of, ready or not."""
-    dismissed = {(e.path, e.size, e.mtime_ns) for e in (ledger.find("state", ["dismissed"]) if ledger else ())}
     files = in_order([*listing.ready, *(file for file, _ in listing.waiting)])
-    loaded = {entry.path for entry in (ledger.find("state", ["loaded"]) if ledger else ())}
-    files = [file for file in files if file not in dismissed or file.path in loaded]
+    known = entries_by_path(ledger, [entry.path for entry in ledger.find("state", ["dismissed"])] if ledger else [])
+
+    def is_dismissed(file: StoredFile) -> bool:
+        earlier = known.get(file.path, ())
+        never_loaded = earlier and all(entry.state != "loaded" for entry in earlier)
+        return bool(never_loaded) and file.size == earlier[-1].size and starts_with(landing, file, earlier[-1])
+
+    files = [file for file in files if not is_dismissed(file)]
     return files[-1:] if source_of(contract).latest else files
+
+
+def no_longer_current(loaded: Sequence[Entry], files: Sequence[StoredFile]) -> list[Entry]:
+    """In replace mode: the deliveries whose rows must go."""
+    latest = {entry.path: entry for entry in sorted(loaded, key=lambda entry: entry.delivery)}
+    paths = {file.path for file in files}
+    return [entry for entry in loaded if entry.path not in paths or entry is not latest[entry.path]]
 
 
 def _whole_table(run: _Run, listing: Listing) -> Step | LoadReport:
@@ -158,16 +207,19 @@ def _whole_table(run: _Run, listing: Listing) -> Step | LoadReport:
         lost = [entry for entry in loaded if entry.name not in found and entry.loaded_at < run.started]
         if lost and run.is_merged:
             raise TableError(
-                f"A full reload rebuilds a merge table, and {len(lost):,} of its deliveries are no longer in the "
-                f"landing folder, such as {lost[0].name}. Put them back first. Nothing was changed."
+                f"A full reload rebuilds a merge table, and {len(lost):,} of its deliveries are not in the "
+                f"landing folder as they were loaded, such as {lost[0].name}. Put them back first. Nothing was changed."
             )
-        # A delivery that has lost both its rows and its file is forgotten, so that it loads if it lands again.
-        present = sources_in(run.snapshot.layout, run.snapshot.files) if lost and run.snapshot else set()
-        return dataclasses.replace(step, whole=True, dropping=[e for e in lost if e.rows and e.name not in present])
-    files = current_files(contract, listing, run.ledger)
+        # What has no file to be read from counts as it is now. With no rows left, it loads if it lands again.
+        counts = rows_by_source(run.snapshot.layout, run.snapshot.files) if lost and run.snapshot else Counter()
+        step.survey.touched += (
+            dataclasses.replace(e, rows=counts[e.name], records=e.records - e.rows + counts[e.name])
+            for e in lost
+            if counts[e.name] not in (0, e.rows)
+        )
+        return dataclasses.replace(step, whole=True, dropping=[e for e in lost if e.rows and not counts[e.name]])
+    files = current_files(contract, run.loader.landing, listing, run.ledger)
     if not files or not set(files) <= set(listing.ready):
         cause = "A file is not ready" if files else "No file matches"
         return LoadReport(contract.name, notes=(f"{cause}, so the table stays as it is.",))
-    paths = {file.path for file in files}
-    gone = [entry for entry in loaded if entry.path not in paths]
-    return dataclasses.replace(run.step(files, last=True), whole=True, dropping=gone)
+    return dataclasses.replace(run.step(files, last=True), whole=True, dropping=no_longer_current(loaded, files))

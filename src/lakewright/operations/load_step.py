@@ -13,10 +13,11 @@ from lakewright.contract import Contract
 from lakewright.engines.delivery import Delivery, Reading
 from lakewright.engines.protocol import Engine
 from lakewright.layout.model import Layout
-from lakewright.operations.admission import Verdicts, admit, identity
+from lakewright.operations.admission import Verdicts, admit
 from lakewright.operations.loads import Loaded, LoadReport
-from lakewright.operations.merge import find_setbacks
-from lakewright.operations.publish import Bookkeeping, Published, Staging, publish
+from lakewright.operations.merge import SUPERSEDED_FOREIGN, find_setbacks
+from lakewright.operations.publish import LAST_DELIVERY, Bookkeeping, Published, Staging, publish, stage
+from lakewright.operations.report import some
 from lakewright.operations.survey import FileNote, Job, Survey, entries_by_path
 from lakewright.storage import Folder
 from lakewright.tables.ledger import Entry
@@ -72,12 +73,11 @@ class Loader:
                     self.table, snapshot, staging, self._books(step, snapshot, taken, entries, loaded_at)
                 )
         report = LoadReport.of(staging, published, loaded)
-        return dataclasses.replace(report, held=held, skipped=_notes(jobs, verdicts.skipped))
+        notes = some([f"the rows of {entry.name} leave the table" for entry in step.dropping])
+        return dataclasses.replace(report, notes=tuple(notes), held=held, skipped=_notes(jobs, verdicts.skipped))
 
     def _stage(self, step: Step, snapshot: Snapshot | None, layout: Layout, at: datetime) -> tuple[Verdicts, Staging]:
         jobs, verdicts = step.survey.jobs, Verdicts()
-        if not jobs:
-            return verdicts, Staging(self.contract, self.engine, layout, [], {})
 
         def judge(readings: list[Reading]) -> list[int]:
             nonlocal verdicts
@@ -87,23 +87,34 @@ class Loader:
             refused = verdicts.held | verdicts.skipped
             return [number for number, job in enumerate(jobs) if job.name in refused or (step.whole and verdicts.held)]
 
-        sources = [
-            Delivery(self.conformer, layout, job.name, job.file.path, at, self.landing, job.file) for job in jobs
-        ]
-        staged = self.engine.stage(sources, layout, judge)
-        readings = {job.name: reading for job, reading in zip(jobs, staged.outcomes, strict=True)}
-        return verdicts, Staging(self.contract, self.engine, layout, staged.files, readings)
+        sources = {
+            job.name: Delivery(self.conformer, layout, job.name, job.file.path, at, self.landing, job.file)
+            for job in jobs
+        }
+        staging = stage(self.contract, self.engine, layout, sources, judge)
+        return verdicts, staging
 
     def _screen(self, step: Step, staging: Staging, snapshot: Snapshot | None) -> dict[str, str]:
         """Hold the deliveries that only their staged rows show to be unfit."""
         held = staging.screen()
         changed = [job.name for job in step.survey.jobs if job.replaces and job.name in staging.readings]
-        if self.contract.mode == "merge" and snapshot and changed and not step.whole:
+        # A rebuild brings back whatever was superseded, unless it was another writer's.
+        final = snapshot and (not step.whole or snapshot.ledger.facts.get(SUPERSEDED_FOREIGN))
+        if self.contract.mode == "merge" and snapshot and changed and final:
             staged, memory = (staging.files, staging.deletes), self.engine.memory_limit
             staging.withdraw(
                 setbacks := find_setbacks(self.contract, snapshot, staging.layout, staged, changed, memory)
             )
             held |= setbacks
+        if self.contract.mode == "append" and self.contract.on_duplicate != "load":
+            staying = {job.replaces.hash: job.name for job in step.survey.jobs if job.replaces and job.name in held}
+            copies = {
+                name: f"the file has the bytes that {staying[reading.hash]} was loaded with, whose correction is held."
+                for name, reading in staging.readings.items()
+                if reading.rows and reading.hash in staying
+            }
+            staging.withdraw(copies)
+            held |= copies
         return held
 
     def _entry(self, job: Job, content_hash: str, reading: Reading | None, loaded_at: datetime) -> Entry:
@@ -118,7 +129,6 @@ class Loader:
             size=size,
             mtime_ns=mtime_ns,
             hash=content_hash,
-            identity=identity(self.contract, path, content_hash),
             records=counts.rows + counts.rejected,
             rows=counts.rows,
             rejected=counts.rejected,
@@ -130,15 +140,16 @@ class Loader:
         self, step: Step, snapshot: Snapshot, jobs: list[Job], entries: list[Entry], at: datetime
     ) -> Bookkeeping:
         paths = [each.path for each in (*entries, *step.survey.touched)]
-        identities = [entry.identity for entry in entries]
+        hashes = [entry.hash for entry in entries]
 
         def premise(of: Snapshot) -> object:
             if step.whole:
                 return of.ledger.entries.sort_by("name")
-            return entries_by_path(of.ledger, paths), {entry.name for entry in of.ledger.find("identity", identities)}
+            return entries_by_path(of.ledger, paths), {entry.name for entry in of.ledger.find("hash", hashes)}
 
         leaving = [job.name for job in jobs if job.replaces] + [entry.name for entry in step.dropping]
         superseded = [entry.name for job in jobs for entry in job.earlier if entry.delivery > job.delivery]
+        arrived = any(not job.replaces or job.replaces.hash != e.hash for job, e in zip(jobs, entries, strict=True))
         return Bookkeeping(
             "ingest",
             at,
@@ -146,7 +157,8 @@ class Loader:
             still_right=lambda current: premise(current) == premise(snapshot),
             leaving=[*leaving, None] if self.contract.mode == "replace" else leaving,
             forget=[*superseded, *(entry.name for entry in step.dropping)],
-            facts=step.facts,
+            rebuilds=step.whole,
+            facts={**step.facts, **({LAST_DELIVERY: at.isoformat()} if arrived else {})},
             summary={
                 "files": len(entries),
                 "rows": sum(entry.rows for entry in entries),
@@ -162,4 +174,8 @@ def _notes(jobs: Sequence[Job], reasons: Mapping[str, str]) -> tuple[FileNote, .
 def _worth_recording(step: Step, snapshot: Snapshot) -> bool:
     """Whether a step that loaded nothing should commit all the same."""
     ends_something = any(value is None and snapshot.ledger.facts.get(name) for name, value in step.facts.items())
-    return ends_something or sum(entry.size + _COST_PER_FILE for entry in step.survey.touched) > _WORTH_RECORDING
+    return (
+        ends_something
+        or snapshot.disturbance is not None
+        or sum(entry.size + _COST_PER_FILE for entry in step.survey.touched) > _WORTH_RECORDING
+    )

@@ -93,6 +93,8 @@ class LoadReport:
             ),
             *self._drift("missing", "missing, so null or the default"),
             *self._drift("unknown", "not declared"),
+            *["Undeclared fields are kept in _rescued, unless the contract says `on_unknown: ignore`."]
+            * any(each.unknown for each in self.loaded),
             *some([f"skipped {note}" for note in self.skipped]),
             *some([f"waiting {note}" for note in self.waiting]),
             *self.notes,

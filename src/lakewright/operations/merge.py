@@ -32,7 +32,7 @@ from lakewright.tables.protocol import Snapshot
 if TYPE_CHECKING:
     import duckdb
 
-RULE, LIVE_ROWS = "merge_rule", "merged_rows"
+RULE, LIVE_ROWS, SUPERSEDED_FOREIGN = "merge_rule", "merged_rows", "superseded_foreign_rows"
 _MOST_TOMBSTONE_FILES = 8
 _TOMBSTONE_GROUP_ROWS = 1 << 17
 
@@ -52,6 +52,7 @@ class Merged:
     tombstones: list[str]
     lost_rows: int
     """How many of the losers are rows of ours rather than of another writer."""
+    lost_foreign_rows: int
 
 
 def _parts(layout: Layout, files: Sequence[DataFile], deletes: Sequence[str]) -> list[Part]:
@@ -91,6 +92,7 @@ class Contest:
         self.stream_schema = pa.schema([*numbered, ("part", pa.int32()), ("at", pa.int64())])
         self.parts: list[Part] = []
         self.sizes: list[int] = []
+        self.foreign_losers = 0
 
     def read(self, part: Part) -> Iterator[pa.Table]:
         if isinstance(part.file, DataFile):
@@ -127,9 +129,9 @@ class Contest:
         if failures:
             raise failures[0]
 
-    def enter(self, files: Sequence[DataFile], deletes: Sequence[str], leaving: Names = ()) -> None:
+    def enter(self, files: Sequence[DataFile], deletes: Sequence[str]) -> None:
         parts = _parts(self.layout, files, deletes)
-        self.run("create table incoming as from stream", parts, leaving=leaving)
+        self.run("create table incoming as from stream", parts)
 
     def may_hold_keys(self, files: Sequence[DataFile]) -> list[DataFile]:
         keys = self.keys.split(", ")
@@ -164,7 +166,6 @@ class Contest:
             from everyone semi join contested using ({self.keys}) left join ranks using ({self.source})
             qualify row_number() over (partition by {self.keys} order by {order}) > 1""")
         lost: dict[int, Mask] = {}
-        self.foreign_losers = 0
         for batch in rows.to_arrow_reader():
             parts, places = batch["part"].to_numpy(), batch["at"].to_numpy()
             self.foreign_losers += batch["foreign_row"].true_count
@@ -215,17 +216,17 @@ def _contest(contract: Contract, layout: Layout, memory_limit: int) -> Iterator[
 def merge(
     contract: Contract,
     snapshot: Snapshot,
-    files: Sequence[DataFile],
-    deletes: Sequence[str],
+    staged: tuple[Sequence[DataFile], Sequence[str]],
+    standing: Sequence[str],
     leaving: Names,
     memory_limit: int,
 ) -> Merged:
-    """Merge staged rows and deletes into the snapshot, from which the rows of `leaving` go in any case."""
-    layout, standing = snapshot.layout, snapshot.ledger.tombstones
+    """Merge staged rows and deletes into the snapshot and its `standing` deletes; those of `leaving` go anyway."""
+    layout = snapshot.layout
     cuts = find_rows(layout, snapshot.files, leaving)
     lost_rows = sum(cut.count for cut in cuts.values())
     with _contest(contract, layout, memory_limit) as contest:
-        contest.enter(files, deletes)
+        contest.enter(*staged)
         staying = [file for file in snapshot.files if file.path not in cuts or cuts[file.path].count < file.rows]
         rivals = _parts(layout, contest.may_hold_keys(staying), standing)
         statement = f"create table standing as from stream semi join incoming using ({contest.keys})"
@@ -236,7 +237,9 @@ def merge(
                 earlier, count = cuts.get(file.path, Cut(file, 0)), int(mask.sum())
                 cuts[file.path] = Cut(file, earlier.count + count, earlier.sources, np.packbits(mask).tobytes())
                 lost_rows += count
-        return Merged(cuts, contest.bury(lost, standing, leaving), lost_rows - contest.foreign_losers)
+        return Merged(
+            cuts, contest.bury(lost, standing, leaving), lost_rows - contest.foreign_losers, contest.foreign_losers
+        )
 
 
 def find_setbacks(
@@ -266,9 +269,19 @@ def find_setbacks(
         found = contest.database.sql(f"""
             select old.{contest.source}, count(*), min(old.{contest.line})
             from standing old anti join incoming new on {same} and {not_lower} group by all""")
+        remedy = f"Rebuild the table with a full `lakewright ingest {contract.name} --reload`"
+        if snapshot.ledger.facts.get(SUPERSEDED_FOREIGN):
+            remedy = "Some were another writer's, so `lakewright rollback` to before the file was loaded"
         return {
-            name: f"the file no longer has {count:,} of the keys that it supplies to the table, or has them with a lower "
-            f"sequence (the first was on line {line}), and the records that they superseded are gone. Rebuild the table "
-            f"with a full `lakewright ingest {contract.name} --reload`, or send the change as a new file."
+            name: f"the file no longer has {count:,} of the keys that it supplies to the table, or has them with a "
+            f"lower sequence (the first was on line {line}), and the records that they superseded are gone. "
+            f"{remedy}, or send the change as a new file."
             for name, count, line in found.fetchall()
         }
+
+
+def count_repeated_keys(contract: Contract, snapshot: Snapshot, memory_limit: int) -> int:
+    with _contest(contract, snapshot.layout, memory_limit) as contest:
+        contest.enter(snapshot.files, ())
+        repeated = f"select count(*) from (select {contest.keys} from incoming group by all having count(*) > 1)"
+        return int(contest.database.sql(repeated).fetchall()[0][0])

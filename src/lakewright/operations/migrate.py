@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from lakewright.conform.constants import declared_defaults, file_columns
+from lakewright.conform.constants import convert_text, declared_defaults, file_columns, path_texts
 from lakewright.conform.spelling import Spelling
 from lakewright.conform.stored import Migration
 from lakewright.contract import RESCUED, SOURCE_FILE, Contract
@@ -27,6 +27,7 @@ from lakewright.operations.merge import RULE, check_rule, rule_of
 from lakewright.operations.publish import restarting
 from lakewright.operations.report import counted
 from lakewright.operations.rewrite import discard
+from lakewright.tables.ledger import RENAMED
 from lakewright.tables.protocol import Change, Snapshot, Table
 
 _EXAMPLES = 5
@@ -121,7 +122,7 @@ def _attempt(contract: Contract, table: Table, engine: Engine, dry_run: bool) ->
     files = [file for file in snapshot.files if file.path in paths]
     steps = (
         *map(str, changes),
-        *["fill declared columns of earlier rows from `_rescued` and from defaults"] * bool(filled),
+        *["fill declared columns of earlier rows from `_rescued`, aliases, paths and defaults"] * bool(filled),
         *[f"order the rows by {', '.join(layout.sort_by or layout.zorder_by)}"] * bool(unsorted),
     )
     report = MigrateReport(contract.name, dry_run, None, steps, len(files), sum(file.size for file in files))
@@ -132,7 +133,9 @@ def _attempt(contract: Contract, table: Table, engine: Engine, dry_run: bool) ->
     try:
         if sum(file.rows for file in written) != sum(file.rows for file in files):
             raise AuditError(f"{contract.name}: the migration changed the number of rows, so it was not committed.")
-        change = Change("migrate", written, files, facts=_facts(migration, snapshot), summary={"changes": list(steps)})
+        change = Change(
+            "migrate", written, files, facts=_facts(migration, snapshot, changes), summary={"changes": list(steps)}
+        )
         return dataclasses.replace(report, version=table.migrate(change, layout, snapshot))
     except (ConflictError, AuditError):
         discard(layout, [file.path for file in written])
@@ -143,21 +146,44 @@ def _plan(contract: Contract, snapshot: Snapshot, changes: Sequence[SchemaChange
     added = {change.path[0] for change in changes if change.kind.startswith("added") and len(change.path) == 1}
     retyped = {change.path[0]: change.before for change in changes if change.kind == "retyped"}
     for name in set(retyped) & {*contract.key, *contract.sequence_by}:
-        if "string" in (retyped[name], contract.columns[name].type.kind):
+        if "string" in (retyped[name], contract.columns[name].type.kind) or snapshot.ledger.tombstones:
             raise contract.origin.error(
                 ("columns", name),
-                "text and other types differ in which values are equal or greater, so the merge could have gone "
-                "another way. Load the landing files into a table of a new name",
+                "under this type the merge and its remembered deletes could have gone another way. "
+                "Only widen the column, or load the landing files into a table of a new name",
             )
-    entries, unfilled = snapshot.ledger.find("state", ["loaded"]), {}
-    for name, lineage in lineages(snapshot.ledger.facts, contract, datetime.now(UTC)).items():
-        default = contract.stored_columns[name].default
-        names: list[str | None] = [e.name for e in entries if name in added or e.loaded_at < lineage.added]
-        if default and default.text is not None and (names or name in added):
-            unfilled[name] = [*names, None] if name in added else names
     renames = {change.before: change.after for change in changes if change.kind == "renamed"}
+    leftovers = set(snapshot.layout.schema.names) - set(contract.stored_columns) - set(renames)
+    absorbed = {
+        alias: name for name, column in contract.columns.items() for alias in column.aliases if alias in leftovers
+    }
     promoting = any(file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows for file in snapshot.files)
-    return Migration(contract, renames, set(retyped), added, promoting and bool(file_columns(contract)), unfilled)
+    return Migration(
+        contract,
+        renames,
+        set(retyped),
+        added,
+        promoting and bool(file_columns(contract)),
+        absorbed,
+        _unfilled(contract, snapshot, added),
+    )
+
+
+def _unfilled(contract: Contract, snapshot: Snapshot, added: set[str]) -> dict[str, tuple[pa.Array, pa.Array]]:
+    entries, unfilled = snapshot.ledger.find("state", ["loaded"]), {}
+    found = lineages(snapshot.ledger.facts, contract, datetime.now(UTC))
+    for name, column in contract.columns.items():
+        default = column.default.text if column.default else None
+        texts: dict[str | None, str | None] = {None: default} if name in added else {}
+        try:
+            for entry in entries:
+                if name in added or entry.loaded_at < found[name].added:
+                    texts[entry.name] = path_texts(contract, entry.path).get(name, default)
+            if texts := {delivery: text for delivery, text in texts.items() if text is not None}:
+                unfilled[name] = pa.array(list(texts), pa.string()), convert_text(contract, name, list(texts.values()))
+        except (HeldError, ValueError) as error:
+            raise contract.origin.error(("columns", name), f"for a file that is loaded already, {error}") from None
+    return unfilled
 
 
 def _try_out(
@@ -173,10 +199,12 @@ def _try_out(
     wanted = {SOURCE_FILE, RESCUED, *doubtful, *migration.unfilled}
     some = [name for name in snapshot.layout.schema.names if migration.renames.get(name, name) in wanted]
     runs = [
-        _TrialRun(snapshot.layout, file, migration, snapshot.layout.schema.names if rescued else some)
+        _TrialRun(
+            snapshot.layout, file, migration, snapshot.layout.schema.names if rescued or migration.absorbed else some
+        )
         for file in snapshot.files
         for rescued in [file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows]
-        if rescued or doubtful or migration.unfilled
+        if rescued or doubtful or migration.unfilled or migration.absorbed
     ]
     trials, spelling = engine.stage(runs, snapshot.layout).outcomes, Spelling(_STRICTEST_DELIMITER)
     if faults := sum(trial.faults for trial in trials):
@@ -202,10 +230,19 @@ def _unsorted(files: Sequence[DataFile], layout: Layout) -> list[DataFile]:
     return [file for file in files if not (batch := batch_of(file.path)) or batch.order != order_mark(layout)]
 
 
-def _facts(migration: Migration, snapshot: Snapshot) -> dict[str, object]:
+def _facts(migration: Migration, snapshot: Snapshot, changes: Sequence[SchemaChange]) -> dict[str, object]:
     contract, facts = migration.contract, snapshot.ledger.facts
-    found = lineages(facts, contract, datetime.now(UTC))
-    filled = {name: each._replace(added=ALWAYS) if name in migration.unfilled else each for name, each in found.items()}
+    # A value converted from another type can differ from a fresh read of its text: 0.1 as a float, 007 as an int.
+    converted = {each.path[0] for each in changes if each.kind == "retyped" or each.before == "float"}
+    filled = {
+        name: each._replace(added=ALWAYS, defined=now if name in converted else each.defined)
+        for now in [datetime.now(UTC)]
+        for name, each in lineages(facts, contract, now).items()
+    }
     delivered = {migration.renames.get(name, name) for name in facts.get(DELIVERED, ())}
     delivered |= set(facts.get(MET, ())) & set(contract.columns)
-    return as_facts(filled) | {DELIVERED: sorted(delivered)} | ({RULE: rule_of(contract)} if RULE in facts else {})
+    return (
+        as_facts(filled)
+        | {DELIVERED: sorted(delivered), RENAMED: {**facts.get(RENAMED, {}), **migration.renames}}
+        | ({RULE: rule_of(contract)} if RULE in facts else {})
+    )

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 
 from lakewright.contract import Contract
 from lakewright.engines.delivery import Reading
-from lakewright.engines.protocol import Engine
-from lakewright.errors import AuditError, ConflictError
+from lakewright.engines.protocol import Engine, Judge, Source
+from lakewright.errors import AuditError, ConflictError, MissingFileError
 from lakewright.layout.model import DataFile, Layout
 from lakewright.operations import merge
 from lakewright.operations.admission import remember_columns
@@ -24,6 +24,8 @@ from lakewright.tables.protocol import Change, Snapshot, Table
 from lakewright.tables.transact import commit_with_retry
 
 Result = TypeVar("Result")
+LAST_DELIVERY = "last_delivery"
+"""The fact that says when new bytes were last loaded. A reload leaves it alone."""
 _MOST_RESTARTS = 50
 
 
@@ -92,6 +94,8 @@ class Bookkeeping:
     leaving: Names = ()
     """The deliveries whose earlier rows go."""
     forget: Sequence[str] = ()
+    rebuilds: bool = False
+    """Whether every delivery is read afresh, so that the merge rule may change."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     summary: Mapping[str, Any] = field(default_factory=dict)
 
@@ -105,11 +109,41 @@ class Published:
     bytes_written: int = 0
 
 
+def stage(
+    contract: Contract,
+    engine: Engine,
+    layout: Layout,
+    sources: Mapping[str, Source[Reading]],
+    judge: Judge[Reading] = lambda _: (),
+) -> Staging:
+    """Read and write the deliveries, which go by their `_source_file`."""
+    staging = Staging(contract, engine, layout, [], {})
+
+    def note(readings: list[Reading]) -> Collection[int]:
+        staging.readings = dict(zip(sources, readings, strict=True))
+        return judge(readings)
+
+    with contextlib.ExitStack() as unless_staged:
+        unless_staged.enter_context(staging)
+        if sources:
+            staged = engine.stage(list(sources.values()), layout, note)
+            staging.files, staging.readings = staged.files, dict(zip(sources, staged.outcomes, strict=True))
+        unless_staged.pop_all()
+    return staging
+
+
 def restarting(attempt: Callable[[], Result]) -> Result:
     """Do the work again, from a fresh look at the table, whenever another run has made it pointless or wrong."""
+    misses = 0
     for _ in range(_MOST_RESTARTS):
-        with contextlib.suppress(ConflictError):
+        try:
             return attempt()
+        except ConflictError:
+            continue
+        except MissingFileError:
+            # Once or twice it is a vacuum that overtook this run; after that the file is lost.
+            if (misses := misses + 1) > 2:
+                raise
     return attempt()
 
 
@@ -122,6 +156,8 @@ def publish(table: Table, snapshot: Snapshot, staging: Staging, books: Bookkeepi
         staging.committing = False
         if current.version != snapshot.version and not books.still_right(current):
             raise ConflictError("Another run loaded the same files first.")
+        if not books.rebuilds:
+            merge.check_rule(staging.contract, current)
         displaces = books.leaving or staging.contract.mode == "merge"
         basis = ({file.path for file in current.files}, current.ledger.tombstones) if displaces else None
         if not attempts or attempts[-1][0] != basis:
@@ -150,9 +186,9 @@ def _displace(staging: Staging, snapshot: Snapshot, books: Bookkeeping) -> Chang
     facts: dict[str, Any] = {}
     tombstones: list[str] = []
     if contract.mode == "merge":
-        merged = merge.merge(
-            contract, snapshot, staging.files, staging.deletes, books.leaving, staging.engine.memory_limit
-        )
+        standing, memory = () if books.rebuilds else ledger.tombstones, staging.engine.memory_limit
+        merged = merge.merge(contract, snapshot, (staging.files, staging.deletes), standing, books.leaving, memory)
+        facts |= {merge.SUPERSEDED_FOREIGN: True} if merged.lost_foreign_rows else {}
         cuts, tombstones = merged.cuts, merged.tombstones
         before = ledger.facts[merge.LIVE_ROWS] if ledger.facts.get(merge.RULE) else _rows_recorded(snapshot)
         facts[merge.LIVE_ROWS] = before + sum(file.rows for file in staging.files) - merged.lost_rows

@@ -13,7 +13,7 @@ from lakewright.engines.delivery import Reading, StoredRejects
 from lakewright.engines.protocol import Engine
 from lakewright.operations.loads import Loaded, LoadReport
 from lakewright.operations.merge import check_rule
-from lakewright.operations.publish import Bookkeeping, Published, Staging, publish, restarting
+from lakewright.operations.publish import Bookkeeping, Published, publish, restarting, stage
 from lakewright.operations.survey import FileNote
 from lakewright.tables.ledger import Entry, Ledger
 from lakewright.tables.protocol import Table
@@ -36,13 +36,12 @@ def _attempt(conformer: Conformer, table: Table, engine: Engine) -> LoadReport:
     layout, before = snapshot.layout, {entry.name: entry for entry in with_open_rejects(snapshot.ledger)}
     if not before:
         return LoadReport(contract.name)
-    sources = [
-        StoredRejects(conformer, layout, entry.name, entry.path, entry.loaded_at, str(entry.rejects), entry.rejected)
-        for entry in before.values()
-    ]
-    staged = engine.stage(sources, layout)
-    readings = dict(zip(before, staged.outcomes, strict=True))
-    with Staging(contract, engine, layout, staged.files, dict(readings)) as staging:
+    sources = {
+        name: StoredRejects(conformer, layout, name, entry.path, entry.loaded_at, str(entry.rejects), entry.rejected)
+        for name, entry in before.items()
+    }
+    with stage(contract, engine, layout, sources) as staging:
+        readings = dict(staging.readings)
         held = {name: reading.held for name, reading in readings.items() if reading.held}
         staging.forget(held | {name: "" for name, reading in readings.items() if not reading.rows})
         held |= staging.screen()

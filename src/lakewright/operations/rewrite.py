@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -48,9 +49,11 @@ def find_rows(layout: Layout, files: Sequence[DataFile], names: Names) -> dict[s
     return cuts
 
 
-def sources_in(layout: Layout, files: Sequence[DataFile]) -> set[str | None]:
-    batches = (rows for file in files for rows in read_file(layout, file, [SOURCE_FILE]))
-    return {name for rows in batches for name in rows[SOURCE_FILE].unique().to_pylist()}
+def rows_by_source(layout: Layout, files: Sequence[DataFile]) -> Counter[str | None]:
+    counts: Counter[str | None] = Counter()
+    for rows in (rows for file in files for rows in read_file(layout, file, [SOURCE_FILE])):
+        counts.update({each["values"]: each["counts"] for each in rows[SOURCE_FILE].value_counts().to_pylist()})
+    return counts
 
 
 def rewrite(engine: Engine, layout: Layout, cuts: Mapping[str, Cut]) -> list[DataFile]:

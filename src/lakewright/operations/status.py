@@ -11,8 +11,9 @@ from lakewright.contract import Contract
 from lakewright.contract.units import format_bytes
 from lakewright.errors import ContractError, TableError
 from lakewright.operations.held import still_held
-from lakewright.operations.ingest import current_files
+from lakewright.operations.ingest import check_loadable, current_files, no_longer_current
 from lakewright.operations.optimize import plan_optimize
+from lakewright.operations.publish import LAST_DELIVERY
 from lakewright.operations.report import counted, some
 from lakewright.operations.survey import FileNote, Selection, select, survey, unsettled
 from lakewright.storage import Folder, StoredFile
@@ -47,6 +48,7 @@ class StatusReport:
     ready: tuple[str, ...]
     held: tuple[FileNote, ...]
     waiting: tuple[FileNote, ...]
+    gone: tuple[str, ...]
     problem: str | None
     """Why the next load would be refused."""
 
@@ -59,10 +61,11 @@ class StatusReport:
         state = "not created yet" if self.version is None else f"version {self.version}, {size}"
         details = [
             self.last_load
-            and f"{counted(self.deliveries, 'file')} loaded, the last at {self.last_load:%Y-%m-%d %H:%M} UTC",
+            and f"{counted(self.deliveries, 'file')} loaded, last at {self.last_load:%Y-%m-%d %H:%M} UTC",
             self.problem,
             self.overdue and "overdue: no delivery was loaded within `freshness`",
             self.ready and f"{counted(len(self.ready), 'file')} ready: run `lakewright ingest {self.table}`",
+            *some([f"the next load removes the rows of {name}" for name in self.gone]),
             *some([f"held {note}" for note in self.held]),
             *some([f"waiting {note}" for note in self.waiting]),
             self.open_rejects and f"{counted(self.open_rejects, 'open reject')}: see `lakewright rejects {self.table}`",
@@ -80,15 +83,14 @@ def backlog(contract: Contract, snapshot: Snapshot | None, landing: Folder) -> B
     files = listing.ready
     gone: tuple[str, ...] = ()
     if contract.mode == "replace":
-        files = current_files(contract, listing, ledger)
+        files = current_files(contract, landing, listing, ledger)
         files = files if set(files) <= set(listing.ready) else []
-        paths = {file.path for file in files}
         loaded = ledger.find("state", ["loaded"]) if ledger and files else []
-        gone = tuple(entry.name for entry in loaded if entry.path not in paths)
+        gone = tuple(entry.name for entry in no_longer_current(loaded, files))
     files = unsettled(files, ledger)
     held = still_held(contract, snapshot.layout.folder, files) if snapshot else []
     noted = {note.path for note in held}
-    found = survey(contract, landing, [file for file in files if file.path not in noted], ledger)
+    found = survey(contract, landing, [file for file in files if file.path not in noted], snapshot)
     waiting = tuple(FileNote(file.path, reason) for file, reason in sorted(listing.waiting))
     return Backlog(tuple(job.file for job in found.jobs), (*held, *found.held), waiting, gone)
 
@@ -98,7 +100,9 @@ def status(contract: Contract, table: Table, landing: Folder) -> StatusReport:
     files, pending = snapshot.files if snapshot else (), backlog(contract, snapshot, landing)
     entries = snapshot.ledger.entries if snapshot else None
     loaded = entries.filter(pc.equal(entries["state"], "loaded")) if entries else None
-    last_load = pc.max(loaded["loaded_at"]).as_py() if loaded else None
+    last_load = (
+        datetime.fromisoformat(time) if snapshot and (time := snapshot.ledger.facts.get(LAST_DELIVERY)) else None
+    )
     return StatusReport(
         table=contract.name,
         format=contract.format,
@@ -115,14 +119,17 @@ def status(contract: Contract, table: Table, landing: Folder) -> StatusReport:
         ready=tuple(file.path for file in pending.ready),
         held=pending.held,
         waiting=pending.waiting,
-        problem=refusal(table),
+        gone=pending.gone,
+        problem=refusal(contract, table, snapshot),
     )
 
 
-def refusal(table: Table) -> str | None:
+def refusal(contract: Contract, table: Table, snapshot: Snapshot | None) -> str | None:
     """Why a load would be refused, if it would."""
     try:
         table.draft_layout()
+        if snapshot:
+            check_loadable(contract, snapshot)
     except (ContractError, TableError) as error:
         return str(error)
     return None

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 
-from lakewright.contract import Contract, Source
+from lakewright.contract import SOURCE_FILE, Contract, Source
 from lakewright.errors import HeldError, UsageError
 from lakewright.landing.discovery import Listing, discover, path_order, window_of
 from lakewright.landing.stream import hash_file
+from lakewright.layout.model import ColumnStats
 from lakewright.storage import Folder, StoredFile
 from lakewright.tables.ledger import Entry, Ledger
+from lakewright.tables.protocol import Snapshot
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,11 @@ class Selection:
         def moment(given: date | None, clock: time) -> datetime | None:
             if not isinstance(given, datetime):
                 return datetime.combine(given, clock) if given else None
-            return given.astimezone(UTC).replace(tzinfo=None) if given.tzinfo else given
+            return (
+                given.astimezone(UTC).replace(tzinfo=None)
+                if given.tzinfo and 1 < given.year < 9999
+                else given.replace(tzinfo=None)
+            )
 
         selection = cls(moment(first, time.min), moment(last, time.max))
         if selection.start and selection.end and selection.start > selection.end:
@@ -126,10 +132,11 @@ def survey(
     contract: Contract,
     landing: Folder,
     files: Sequence[StoredFile],
-    ledger: Ledger | None,
+    snapshot: Snapshot | None,
     reload_before: datetime | None = None,
 ) -> Survey:
     """What to do with each file. With `reload_before`, those loaded before then are read afresh."""
+    ledger = snapshot.ledger if snapshot else None
     result, known = Survey(), entries_by_path(ledger, [file.path for file in files])
     window = source_of(contract).window
     for file in files:
@@ -139,7 +146,9 @@ def survey(
             if window:
                 window_of(file.path, window)
             earlier = known.get(file.path)
-            step = _revisit(contract, landing, file, earlier, reload_before) if earlier else Job(file, file.path)
+            step: Job | Entry | None = Job(file, file.path)
+            if earlier and snapshot:
+                step = _revisit(contract, landing, file, earlier, snapshot, reload_before)
             if isinstance(step, Job) and "#" in step.name and ledger:
                 _check_name_is_free(step, ledger)
         except HeldError as error:
@@ -159,31 +168,51 @@ def next_delivery(file: StoredFile, earlier: tuple[Entry, ...]) -> Job:
     return Job(file, f"{file.path}#{number}" if earlier else file.path, number, earlier)
 
 
+def has_foreign_rows(snapshot: Snapshot) -> bool:
+    return any(file.stats.get((SOURCE_FILE,), ColumnStats()).nulls != 0 for file in snapshot.files)
+
+
+def starts_with(landing: Folder, file: StoredFile, entry: Entry) -> bool:
+    """Whether the file has the entry's bytes, and perhaps more after them."""
+    untouched = (file.size, file.mtime_ns) == (entry.size, entry.mtime_ns)
+    return untouched or (file.size >= entry.size and hash_file(landing, file.path, entry.size) == entry.hash)
+
+
 def _revisit(
-    contract: Contract, landing: Folder, file: StoredFile, earlier: tuple[Entry, ...], reload_before: datetime | None
+    contract: Contract,
+    landing: Folder,
+    file: StoredFile,
+    earlier: tuple[Entry, ...],
+    snapshot: Snapshot,
+    reload_before: datetime | None,
 ) -> Job | Entry | None:
     latest = earlier[-1]
     loaded = next((entry for entry in reversed(earlier) if entry.state == "loaded"), None)
     target = loaded or latest
     swap = Job(file, target.name, target.delivery, earlier, loaded)
     reloading = reload_before is not None and latest.loaded_at < reload_before
-    if reloading and latest.state == "loaded" and contract.change_rule != "append":
+    if (reloading and latest.state != "dismissed") or (latest.state == "skipped" and contract.mode == "replace"):
         return swap
-    untouched = (file.size, file.mtime_ns) == (latest.size, latest.mtime_ns)
-    starts_alike = untouched or (file.size >= latest.size and hash_file(landing, file.path, latest.size) == latest.hash)
-    if starts_alike and file.size == latest.size:
-        if reloading and latest.state == "loaded":
-            return swap
-        return None if untouched else dataclasses.replace(latest, mtime_ns=file.mtime_ns)
-    if latest.state == "skipped" or (starts_alike and latest.state == "loaded"):
+    extends = starts_with(landing, file, latest)
+    if extends and file.size == latest.size:
+        return None if file.mtime_ns == latest.mtime_ns else dataclasses.replace(latest, mtime_ns=file.mtime_ns)
+    if loaded is None:
+        is_new_delivery = contract.change_rule == "append" and not extends
+        if latest.state == "dismissed" and not is_new_delivery and has_foreign_rows(snapshot):
+            raise HeldError(
+                "the file has changed since it was dismissed, and another tool may have loaded its earlier rows, which "
+                "cannot be told from the others. Deliver what is new under another name, and dismiss this file again."
+            )
+        return swap
+    if extends if loaded is latest else starts_with(landing, file, loaded):
+        return swap
+    if contract.change_rule == "replace" or reloading:
         return swap
     if contract.change_rule == "append":
         return next_delivery(file, earlier)
-    if contract.change_rule == "replace" or reloading:
-        return swap
     raise HeldError(
         f"the file has other bytes than when it was {latest.state} on {latest.loaded_at:%Y-%m-%d %H:%M} UTC. "
-        "If it is a correction, set `on_change: replace` or run `ingest --reload`; if it is a new delivery, set "
+        "If it is a correction, set `on_change: replace`; if it is a new delivery, set "
         "`on_change: append`; to leave it unread, run `lakewright dismiss`."
     )
 

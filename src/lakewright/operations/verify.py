@@ -11,18 +11,18 @@ from typing import Literal
 import numpy as np
 
 from lakewright.conform.rows import Conformer
-from lakewright.contract import Contract
+from lakewright.contract import SOURCE_FILE, Contract
 from lakewright.contract.arrow import from_arrow
 from lakewright.contract.units import parse_allowance
 from lakewright.engines.delivery import Delivery, Reading
 from lakewright.engines.protocol import Engine
 from lakewright.engines.side_files import read_side_file
-from lakewright.errors import LakewrightError, TableError
+from lakewright.errors import ContractError, LakewrightError, TableError
 from lakewright.landing.vectors import Mask
 from lakewright.layout.model import Digest
 from lakewright.layout.names import batch_of, order_mark
 from lakewright.operations.file_checks import FileCheck, FileFacts
-from lakewright.operations.merge import LIVE_ROWS, RULE
+from lakewright.operations.merge import LIVE_ROWS, RULE, check_rule, count_repeated_keys
 from lakewright.operations.report import counted, some
 from lakewright.operations.reread import Reread, comparable_columns
 from lakewright.storage import Folder, StoredFile
@@ -63,12 +63,16 @@ class VerifyReport:
 def verify(contract: Contract, table: Table, landing: Folder, engine: Engine, deep: bool = False) -> VerifyReport:
     """Reads every data file to the end and changes nothing."""
     if (snapshot := table.snapshot()) is None:
-        return VerifyReport(contract.name, notes=(f"There is no table yet. Run `lakewright ingest {contract.name}`.",))
+        writer = f"`lakewright ingest {contract.name}`" if contract.source else "the first write from Python or Dagster"
+        return VerifyReport(contract.name, notes=(f"There is no table yet; {writer} creates it.",))
     try:
         entries = snapshot.ledger.find("state", ["loaded"])
     except TableError as error:
         return VerifyReport(contract.name, snapshot.version, findings=(Finding("ledger", str(error)),))
     findings, notes = list(check_schema(contract, table, snapshot)), list(_order_notes(contract, snapshot))
+    if SOURCE_FILE not in snapshot.layout.schema.names:
+        problem = f"another tool made the table. Run `lakewright adopt {contract.name}`."
+        return VerifyReport(contract.name, snapshot.version, findings=(Finding("ledger", problem),))
     present = _still_landed(entries, landing) if deep and not table.changes(snapshot) else {}
     compared = comparable_columns(contract, snapshot.ledger, present) if present else {}
     checks = [FileCheck(snapshot.layout, file, compared) for file in snapshot.files]
@@ -80,6 +84,8 @@ def verify(contract: Contract, table: Table, landing: Folder, engine: Engine, de
     matched = 0
     if all(found.readable for found in facts):
         findings += (*_check_counts(contract, snapshot, entries, facts), *_check_side_files(snapshot, entries))
+        if not table.changes(snapshot):
+            findings += _check_keys(contract, snapshot, engine)
         if present:
             rereads = _rereads(contract, snapshot, landing, present, compared, facts)
             matched = _compare(present, engine.stage(rereads, snapshot.layout).outcomes, facts, findings, notes)
@@ -133,6 +139,17 @@ def _check_counts(
         if stored[name] > recorded.get(name, 0) or (stored[name] < recorded.get(name, 0) and not merged):
             counts = f"{counted(recorded.get(name, 0), 'row')} in the ledger and {stored[name]:,} in the table"
             yield Finding("rows", f"{name} has {counts}. {remedy}")
+
+
+def _check_keys(contract: Contract, snapshot: Snapshot, engine: Engine) -> Iterator[Finding]:
+    try:
+        check_rule(contract, snapshot)
+    except ContractError as error:
+        yield Finding("schema", str(error))
+        return
+    if contract.mode == "merge" and (repeated := count_repeated_keys(contract, snapshot, engine.memory_limit)):
+        problem = f"{counted(repeated, 'key')} with more than one row. A new record of such a key leaves only one."
+        yield Finding("rows", problem)
 
 
 def _check_side_files(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from lakewright.engines.protocol import Engine
 from lakewright.errors import UsageError
 from lakewright.operations.loads import Loaded, LoadReport
 from lakewright.operations.merge import check_rule, find_setbacks
-from lakewright.operations.publish import Bookkeeping, Staging, publish, restarting
+from lakewright.operations.publish import LAST_DELIVERY, Bookkeeping, publish, restarting, stage
 from lakewright.operations.survey import FileNote
 from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Snapshot, Table
@@ -53,9 +53,9 @@ def _attempt(conformer: Conformer, table: Table, engine: Engine, rows: pa.Table,
             of.ledger.find("state", ["loaded"]) if contract.mode == "replace" else of.ledger.find("name", [name])
         )
 
-    staged = engine.stage([Frame(conformer, snapshot.layout, name, name, now, rows)], snapshot.layout)
-    [reading], earlier = staged.outcomes, displaced(snapshot)
-    with Staging(contract, engine, snapshot.layout, staged.files, {name: reading}) as staging:
+    frame, earlier = Frame(conformer, snapshot.layout, name, name, now, rows), displaced(snapshot)
+    with stage(contract, engine, snapshot.layout, {name: frame}) as staging:
+        reading = staging.readings[name]
         held = {name: reading.held} if reading.held else staging.screen()
         if earlier and not held and contract.mode == "merge":
             parts = staging.files, staging.deletes
@@ -71,6 +71,7 @@ def _attempt(conformer: Conformer, table: Table, engine: Engine, rows: pa.Table,
             still_right=lambda current: displaced(current) == earlier,
             leaving=[*(each.name for each in earlier), *([None] if contract.mode == "replace" else [])],
             forget=[each.name for each in earlier if each.name != name],
+            facts={LAST_DELIVERY: now.isoformat()},
             summary={"files": 1, **counts},
         )
         published = publish(table, snapshot, staging, books)

@@ -15,6 +15,8 @@ from lakewright.storage import Folder
 from lakewright.tables import ledger_files
 from lakewright.tables.ledger_files import Manifest, Segment
 
+RENAMED = "renamed_columns"
+"""The fact that maps each name which `migrate` has replaced to the new one."""
 FOLDER = "_lakewright"
 
 
@@ -32,8 +34,6 @@ class Entry:
     mtime_ns: int
     hash: str
     """Of exactly the bytes that were parsed."""
-    identity: str = ""
-    """Equal for two deliveries if one is a duplicate of the other."""
     records: int = 0
     """records = rows + rejected + dismissed."""
     rows: int = 0

@@ -25,7 +25,6 @@ SEGMENT_SCHEMA = pa.schema(
         ("size", pa.int64()),
         ("mtime_ns", pa.int64()),
         ("hash", pa.string()),
-        ("identity", pa.string()),
         ("records", pa.int64()),
         ("rows", pa.int64()),
         ("rejected", pa.int64()),

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
+from lakewright.errors import TableError
+
 if TYPE_CHECKING:
     import re
 
@@ -155,3 +157,12 @@ class Table(Protocol):
 
     def expire(self, horizon: int) -> None:
         """Drop retired versions from the format's own metadata."""
+
+
+def check_undisturbed(name: str, snapshot: Snapshot) -> None:
+    if snapshot.disturbance:
+        raise TableError(
+            f"{name}: {snapshot.disturbance}, so the rows no longer match the record of loaded files. "
+            f"Run `lakewright rollback {name} --to VERSION` to restore both, "
+            f"or `lakewright ingest {name} --reload` to load the landing files afresh."
+        )

@@ -11,7 +11,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from lakewright.contract import Contract, PartitionField, Settings
-from lakewright.errors import LakewrightError, StorageError, TableError
+from lakewright.errors import LakewrightError, MissingFileError, StorageError
 from lakewright.layout.model import DataFile, Layout
 from lakewright.storage import Folder
 from lakewright.tables.adapter import Format, State
@@ -40,7 +40,7 @@ class Binding:
             cause = error if found == str(error) else None
             if isinstance(error, FileNotFoundError):
                 message = f"{self.contract.name}: a file of the table is missing ({found}). Put it back from a backup."
-                raise TableError(message) from cause
+                raise MissingFileError(message) from cause
             raise StorageError(f"{self.contract.name}: the table's storage or catalog failed: {found}") from cause
 
     def load(self, version: int | None = None) -> State | None:

@@ -1,0 +1,76 @@
+"""Racing operations all finish, and leave what they would have left one after the other."""
+
+import itertools
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from faults import OPERATIONS, SOAK, Scene, at_each_call, land_and_load, processes, survey_points
+from projects import MERGE
+
+from lakewright import UsageError
+
+PAIRS = [
+    (format, mode, *pair)
+    for format in ("delta", "iceberg")
+    for mode in ("append", "merge")
+    for pair in itertools.product(OPERATIONS, repeat=2)
+]
+
+
+def finishes(task):
+    """A refusal is an ending too: an old contract after a migration, or a version that vacuum has expired."""
+    try:
+        task()
+    except UsageError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(("format", "mode", "one", "other"), PAIRS if SOAK else random.Random(8).sample(PAIRS, 20))
+def test_a_pair_equals_some_serial_order(tmp_path, format, mode, one, other):
+    scene, rng = Scene(tmp_path, format, mode), random.Random(format + mode + one + other)
+    first, second = scene.task(one), scene.task(other)
+    count, after_commits = survey_points(first)
+    serial = [([True, finishes(second)], scene.state())]
+    scene.reset()
+    second()
+    serial.append(([finishes(first), True], scene.state()))
+
+    def interleave(point):
+        """The second operation runs from start to end while the first one stands at a storage call."""
+        ended = []
+
+        def interrupt(number, _):
+            if number == point:
+                with ThreadPoolExecutor(1) as pool:
+                    ended.append(pool.submit(finishes, second).result())
+
+        with at_each_call(interrupt):
+            return [finishes(first), *ended]
+
+    def race(_):
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(finishes, (first, second)))
+
+    points = [after_commits[0] - 1, *rng.sample(range(after_commits[0]), 4 if SOAK else 1)]
+    for run, point in [*((interleave, point) for point in points), (race, count)]:
+        scene.reset()
+        assert (run(point), scene.state()) in serial, point
+        scene.check_sound()
+
+
+@pytest.mark.parametrize("mode", ["append", "merge"])
+@pytest.mark.parametrize("round_", range(5 if SOAK else 1))
+def test_eight_writers_from_the_very_first_run(t, mode, round_):
+    t.declare(**MERGE if mode == "merge" else {"columns": MERGE["columns"]})
+    writers = [processes.Process(target=land_and_load, args=(t.root, number)) for number in range(8)]
+    for writer in writers:
+        writer.start()
+    for writer in writers:
+        writer.join(300)
+    assert [writer.exitcode for writer in writers] == [0] * 8
+    shared = [[file, number] for file in range(3) for number in (range(8) if mode == "append" else [7])]
+    own = [[100 + 10 * number + file, 1] for number in range(8) for file in range(3)]
+    assert sorted(t.rows("id", "seq")) == shared + own
+    t.sound()
