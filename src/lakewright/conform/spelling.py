@@ -108,5 +108,15 @@ class Spelling:
                 answers[column] = question.usual
         return answers
 
+    def is_beyond_doubt(self) -> bool:
+        """Whether any part of these values, as a file of its own, would be read just as they were."""
+        for evidence in self.columns.values():
+            unusual = set(evidence.proofs) - {evidence.question.usual}
+            # Once points are proven, the fast path takes `1.234` without noting it.
+            unnoted = evidence.question == MARK and self.delimiter not in (",", None)
+            if False in evidence.ambiguous or unusual or unnoted:
+                return False
+        return True
+
     def guessed_right(self, answers: Mapping[str, str]) -> bool:
         return all(evidence.used <= {answers.get(column)} for column, evidence in self.columns.items())

@@ -10,10 +10,13 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
+from lakewright.engines.bundles import bundle, read_together
 from lakewright.engines.protocol import Judge, Outcome, Progress, Result, Silent, Source, Staged
+from lakewright.errors import HeldError
 from lakewright.layout.arrange import Arranger
 from lakewright.layout.model import Layout
 
@@ -38,17 +41,30 @@ class LocalEngine:
         workers = max(1, min(usable_cores(), self.memory_limit // _MEMORY_PER_WORKER))
         with Arranger(layout, self.memory_limit, workers) as arranger, _Crew(workers) as crew:
 
-            def run(tag: int) -> Outcome:
-                outcome = sources[tag].run(_Sink(arranger, tag, crew))
-                self.progress.advance(sources[tag].size)
-                return outcome
+            def run(tags: range) -> list[Outcome]:
+                done = _read_bundle(sources, tags, arranger) if len(tags) > 1 else {}
+                found = [done[tag] if tag in done else sources[tag].run(_Sink(arranger, tag, crew)) for tag in tags]
+                self.progress.advance(sum(sources[tag].size for tag in tags))
+                return found
 
             self.progress.start("reading", sum(source.size for source in sources))
-            outcomes = crew.lead(run, len(sources))
+            outcomes = [outcome for found in crew.lead(run, list(bundle(sources))) for outcome in found]
             for tag in judge(outcomes) if judge else ():
                 arranger.discard(tag)
             self.progress.start("writing", 0)
             return Staged(arranger.write(crew.pool), outcomes)
+
+
+def _read_bundle(sources: Sequence[Any], tags: range, arranger: Arranger) -> dict[int, Any]:
+    """The outcomes of the sources that could be read together."""
+    shares = read_together([sources[tag] for tag in tags])
+    readings = {tags[number]: reading for number, reading in shares.readings.items()} if shares else {}
+    try:
+        if shares and readings:
+            arranger.add_shared(shares.rows, {tag: reading.rows for tag, reading in readings.items()})
+    except HeldError:
+        return {}
+    return readings
 
 
 class _Crew:
@@ -67,14 +83,14 @@ class _Crew:
         self.stopped = True
         self.pool.shutdown(cancel_futures=True)
 
-    def lead(self, run: Callable[[int], Result], count: int) -> list[Result]:
-        numbers, results = iter(range(count)), {}
+    def lead(self, run: Callable[[range], Result], bundles: Sequence[range]) -> list[Result]:
+        numbers, results = iter(range(len(bundles))), {}
 
         def work() -> None:
             try:
                 for number in numbers:
                     if not self.stopped:
-                        results[number] = run(number)
+                        results[number] = run(bundles[number])
             except CancelledError:
                 pass
             except BaseException:
@@ -84,7 +100,7 @@ class _Crew:
 
         for future in [self.pool.submit(work) for _ in range(self.workers)]:
             future.result()
-        return [results[number] for number in range(count)]
+        return [results[number] for number in range(len(bundles))]
 
     def start(self, task: Callable[[], Result]) -> Future[Result]:
         """Hand the task to an idle thread, or else do it now."""

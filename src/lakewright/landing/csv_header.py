@@ -32,6 +32,8 @@ class Header:
     """None for a file whose columns go by position."""
     size: int
     """The bytes before the first record."""
+    is_certain: bool = False
+    """Whether it is the file's first line, and no later one could have taken its place."""
 
 
 def flat_names(name: str, type_: DataType) -> Iterator[tuple[tuple[str, ...], DataType]]:
@@ -82,7 +84,12 @@ def find_header(head: bytes, source: Source, columns: Mapping[str, Column]) -> H
             f"top, or if the lines above it are titles, set `source.skip_rows: {first_line + best.number - 1}`."
         )
     dialect = _for_one_column(dialects, source, columns) if len(best.names) == 1 else best.dialect
-    return Header(dialect, best.names, spans[best.number + best.lines - 1][1])
+    return Header(
+        dialect,
+        best.names,
+        spans[best.number + best.lines - 1][1],
+        best.is_unbeatable and first_line + best.number == best.lines == 1,
+    )
 
 
 @dataclass(frozen=True)
@@ -100,6 +107,9 @@ class _Reading:
     is_followed: bool
     """Whether the next record, if there is one, has as many fields."""
 
+    is_unbeatable: bool
+    """Whether it has every declared column, at a usual delimiter."""
+
     @property
     def rank(self) -> tuple[int, bool]:
         return self.columns, self.dialect.delimiter in _USUAL
@@ -113,7 +123,8 @@ def _best_reading(
     for number, line in enumerate(lines):
         if not line.strip() or (best and number < best.number + best.lines):
             continue
-        readings = [_read_as_header(lines, number, dialect, matcher, columns) for dialect in dialects]
+        present = [dialect for dialect in dialects if dialect.delimiter in line] or dialects[:1]
+        readings = [_read_as_header(lines, number, dialect, matcher, columns) for dialect in present]
         if any_delimiter and max(each.columns for each in readings) < len(columns):
             marks = dict.fromkeys(mark[0] for mark in _UNUSUAL.finditer(line[:1000]) if mark[1] != dialects[0].quote)
             unusual = (dataclasses.replace(dialects[0], delimiter=mark) for mark in list(marks)[:8])
@@ -124,7 +135,7 @@ def _best_reading(
         settled = best is not None and _is_plain(best, len(columns))
         if reading.columns and (best is None or _outdoes(reading, best, settled)):
             best, settled = reading, False
-        if settled:
+        if settled or (best and best.is_unbeatable):
             break
     return best
 
@@ -147,9 +158,10 @@ def _read_as_header(
     matched = [match for name in names if (match := matcher.match(name.strip()))]
     brought = {name if name in columns else name.split(".")[0] for name, _ in matched}
     exact = sum(rank == EXACT for _, rank in matched)
+    unbeatable = len(brought) == len(columns) > 1 and dialect.delimiter in _USUAL
     below = list(itertools.dropwhile(str.isspace, lines[number + taken :])) if matched else []
     is_followed = not below or len(_split(below, dialect)[0]) == len(names)
-    return _Reading(number, taken, dialect, names, len(brought), len(matched), exact, is_followed)
+    return _Reading(number, taken, dialect, names, len(brought), len(matched), exact, is_followed, unbeatable)
 
 
 def _split(lines: list[str], dialect: Dialect) -> tuple[list[str], int]:

@@ -42,7 +42,8 @@ def read_csv(text: Iterator[bytes], source: Source, columns: Mapping[str, Column
     context = {"format": "csv", "names": header.names, **dataclasses.asdict(header.dialect)}
     texts = ((block.text, block.first_line) for block in blocks)
     apart = RecordText(header.size, texts, lambda text, line: parser.parse(CsvText(text, header.dialect, line)))
-    return Document((functools.partial(parser.parse, block) for block in blocks), context, parser.lacking, text=apart)
+    parsers = (functools.partial(parser.parse, block) for block in blocks)
+    return Document(parsers, context, parser.lacking, has_plain_header=header.is_certain, text=apart)
 
 
 def _has_lines(head: bytes, count: int) -> bool:

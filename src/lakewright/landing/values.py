@@ -108,6 +108,8 @@ class Document:
     """What it takes to read a raw record again without the file: the format and, for CSV, dialect and header."""
     lacking: tuple[str, ...] = ()
     """Declared fields that a flattened struct does not bring."""
+    has_plain_header: bool = False
+    """Whether the first line is the header whatever the lines after it hold."""
     blank: bool = False
     """Whether the file has nothing but white space: no header, no records, not even an empty array."""
     text: RecordText | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
@@ -81,6 +81,13 @@ class Arranger:
         for start in range(0, table.num_rows, step):
             self._add(table.slice(start, step), size, tag, place)
 
+    def add_shared(self, table: pa.Table, counts: Mapping[int, int]) -> None:
+        """Take a few megabytes of rows that belong, in order, to several tags."""
+        check_range(self._layout.partition_by, table, self._layout.schema)
+        with self._lock:
+            origins = [self._new_origin(tag, 0) for tag in counts]
+        self._intake.take_in([table], origins, list(counts.values()))
+
     def discard(self, tag: int) -> None:
         """Forget the rows added under this tag so far."""
         with self._lock:
@@ -127,10 +134,7 @@ class Arranger:
 
     def _add(self, table: pa.Table, size: int, tag: int, place: int) -> None:
         with self._lock:
-            origin = len(self._tags)
-            self._tags.append(tag << 32 | place)
-            self._origins[tag].append(origin)
-            ready = {origin: table}
+            ready = {self._new_origin(tag, place): table}
             if size < _SMALL_BYTES:
                 # Small tables wait for each other, since much of the work is per array and not per row.
                 self._small |= ready
@@ -140,10 +144,16 @@ class Arranger:
                 ready, self._small, self._small_bytes = self._small, {}, 0
         self._take_in(ready)
 
+    def _new_origin(self, tag: int, place: int) -> int:
+        self._origins[tag].append(len(self._tags))
+        self._tags.append(tag << 32 | place)
+        return len(self._tags) - 1
+
     def _take_in(self, tables: dict[int, pa.Table]) -> None:
         kept = (origin for origin in tables if origin not in self._discarded)
         if origins := sorted(kept, key=self._tags.__getitem__):
-            self._intake.take_in([tables[origin] for origin in origins], origins)
+            parts = [tables[origin] for origin in origins]
+            self._intake.take_in(parts, origins, [part.num_rows for part in parts])
 
     def _key(self, schema: pa.Schema) -> Key:
         if names := self._layout.sort_by or self._layout.zorder_by:

@@ -72,7 +72,8 @@ class Intake:
         """The types in which most of the rows so far are held."""
         return _favoured(self._carried, self._savings)
 
-    def take_in(self, tables: Sequence[pa.Table], origins: Sequence[int]) -> None:
+    def take_in(self, tables: Sequence[pa.Table], origins: Sequence[int], counts: Sequence[int]) -> None:
+        """`counts` says how many of the rows, in order, each origin has."""
         table = self._join(tables)
         table = pa.Table.from_arrays([tighten(array) for array in arrays_of(table)], table.column_names)
         savings = dictionary_savings(table)
@@ -80,7 +81,7 @@ class Intake:
         with self._lock:
             self._savings.update(savings)
         if len(origins) > 1 or not (self._layout.sort_by or self._layout.zorder_by):
-            numbers = np.repeat(np.array(origins, np.int32), [part.num_rows for part in tables])
+            numbers = np.repeat(np.array(origins, np.int32), counts)
             table = table.append_column(ORIGIN, wrap(numbers))
         self._shelve(table, origins)
 

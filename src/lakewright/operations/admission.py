@@ -106,7 +106,7 @@ def _find_duplicates(
     same_bytes = ledger.find("hash", [reading.hash for _, reading in read]) if ledger and read else []
     known = sorted((e for e in same_bytes if e.state != "skipped" and e.name not in replaced), key=lambda e: e.state)
     firsts = {(entry.hash, _occasion(contract, entry.path)): (entry.name, entry.state) for entry in known}
-    spellings = [_unpacked(job.file.path) + suffix for job, _ in read for suffix in ("", *CODECS)]
+    spellings = [stem + suffix for job, _ in read for stem in [_unpacked(job.file.path)] for suffix in ("", *CODECS)]
     own = {job.file.path for job, _ in read}
     packed_otherwise = [e for e in ledger.find("path", list(set(spellings) - own)) if e.rows] if ledger and read else []
     twins = {(_unpacked(e.path), e.records): e.name for e in (packed_otherwise)}
@@ -126,4 +126,5 @@ def _find_duplicates(
 
 
 def _unpacked(path: str) -> str:
-    return next((path.removesuffix(suffix) for suffix in CODECS if path.endswith(suffix)), path)
+    stem, dot, suffix = path.rpartition(".")
+    return stem if dot + suffix in CODECS else path

@@ -11,6 +11,8 @@ from lakewright.operations.report import counted, some
 from lakewright.operations.survey import FileNote
 from lakewright.quality.results import ExpectationResult
 
+_RESCUED_HINT = "Undeclared fields are kept in _rescued, unless the contract says `on_unknown: ignore`."
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -93,8 +95,7 @@ class LoadReport:
             ),
             *self._drift("missing", "missing, so null or the default"),
             *self._drift("unknown", "not declared"),
-            *["Undeclared fields are kept in _rescued, unless the contract says `on_unknown: ignore`."]
-            * any(each.unknown for each in self.loaded),
+            *([_RESCUED_HINT] if any(each.unknown for each in self.loaded) else []),
             *some([f"skipped {note}" for note in self.skipped]),
             *some([f"waiting {note}" for note in self.waiting]),
             *self.notes,

@@ -70,7 +70,7 @@ class StatusReport:
             *some([f"waiting {note}" for note in self.waiting]),
             self.open_rejects and f"{counted(self.open_rejects, 'open reject')}: see `lakewright rejects {self.table}`",
             self.files_to_optimize
-            and f"{counted(self.files_to_optimize, 'data file')} worth rewriting: run `lakewright optimize {self.table}`",
+            and f"{counted(self.files_to_optimize, 'data file')} to rewrite: run `lakewright optimize {self.table}`",
         ]
         return [f"{self.table} ({self.format}): {state}", *(f"  {line}" for line in details if line)]
 
