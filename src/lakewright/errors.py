@@ -1,8 +1,5 @@
 """What can go wrong, sorted by who can mend it."""
 
-import importlib
-from types import ModuleType
-
 
 class LakewrightError(Exception):
     """The root of every error that Lakewright raises on purpose. The table holds only whole, finished steps."""
@@ -45,14 +42,3 @@ class ConflictError(LakewrightError):
     """Another writer committed first, and nothing of ours was committed."""
 
     retryable = True
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise UsageError(
-            f"This needs the `{extra}` extra, and {error.name} is not installed. "
-            f'In a checkout of Lakewright, run `pip install ".[{extra}]"`.'
-        ) from error

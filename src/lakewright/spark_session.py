@@ -12,7 +12,8 @@ import threading
 from typing import Any
 
 from lakewright.contract import Settings
-from lakewright.errors import UsageError, import_extra
+from lakewright.errors import UsageError
+from lakewright.extras import import_extra
 
 DELTA_PACKAGE = "io.delta:delta-spark_4.1_2.13:4.4.1"
 DELTA_SETTINGS = {

@@ -14,7 +14,8 @@ from urllib.parse import urlsplit
 
 import pyarrow.fs as pafs
 
-from lakewright.errors import ContractError, import_extra
+from lakewright.errors import ContractError
+from lakewright.extras import import_extra
 
 _S3, _GOOGLE, _AZURE = ("s3", "s3a"), ("gs",), ("abfs", "abfss", "az")
 _S3_ACCESS = ("region", "access_key_id", "secret_access_key", "session_token")

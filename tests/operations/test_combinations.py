@@ -152,3 +152,27 @@ def test_a_filter_on_a_struct_field(t):
     t.declare(columns={"id": "int", "c": "struct<d:string>"}, partition_by=["bucket(2, id)"])
     t.load({"a.jsonl": '{"id":1,"c":{"d":"ios"}}\n{"id":2}'})
     assert [t.read(where=where)["id"].to_pylist() for where in ("c.d = 'ios' and id = 1", "c.d is null")] == [[1], [2]]
+
+
+def test_a_load_under_the_old_contract_does_not_bring_a_renamed_column_back(t, meanwhile):
+    t.declare(columns={"id": "int", "level": "string"}).load({"a.csv": "id,level\n1,a\n"})
+    meanwhile(lambda: t.declare(columns={"id": "int", "tier": {"type": "string", "aliases": ["level"]}}).migrate())
+    with pytest.raises(ContractError, match="out of date"):
+        t.load({"b.csv": "id,level\n2,b\n"})
+    t.ingest()
+    assert t.rows() == [[1, "a"], [2, "b"]]
+
+
+def test_erased_rejects_are_gone_from_every_version_and_bar_no_rollback(t):
+    version = t.declare(max_rejected=2).load({"a.csv": "id\n1\nNA\nsecret\n"}).version
+    t.declare(source={"path": "*", "null_values": ["NA"]}).replay()
+    t.dismiss(["a.csv"], rejects=True)
+    assert list(t.folder.glob("_lakewright/rejects/*")) == []
+    t.rollback(version)
+    assert (t.ids(), t.rejects().total, t.verify().findings) == ([1], 0, ())
+
+
+def test_replay_reads_with_todays_escape(delta):
+    delta.declare(columns={"id": "int", "s": "string"}, max_rejected=1).load({"a.csv": 'id,s\n1,"a\\"b"\n2,c\n'})
+    delta.declare(source={"path": "*", "escape": "\\"}).replay()
+    assert delta.rows() == [[1, 'a"b'], [2, "c"]]

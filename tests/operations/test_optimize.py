@@ -12,7 +12,6 @@ from lakewright.errors import AuditError
 from lakewright.layout.arrange import Arranger
 from lakewright.layout.model import ColumnStats, DataFile
 from lakewright.layout.names import new_batch
-from lakewright.operations import optimize as module
 from lakewright.operations.optimize import optimize, plan_optimize
 from lakewright.tables.protocol import Change
 
@@ -107,12 +106,11 @@ def test_files_of_an_earlier_partition_rule_are_moved(tmp_path):
     assert_rests(lake)
 
 
-def test_a_large_rewrite_commits_in_steps(lake, monkeypatch):
-    monkeypatch.setattr(module, "STEP_BYTES", 1)
+def test_a_large_rewrite_commits_in_steps(lake):
     lake.declare(partition_by=["id"])
     lake.load("a", 1, 2, 3)
     version = lake.load("b", 1, 2, 3)
-    assert run(lake).version == version + 3 and lake.ids() == [1, 1, 2, 2, 3, 3]
+    assert run(lake, LocalEngine(step_bytes=1)).version == version + 3 and lake.ids() == [1, 1, 2, 2, 3, 3]
 
 
 @pytest.mark.parametrize("rival", ["append", "correction"])

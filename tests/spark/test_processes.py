@@ -77,7 +77,7 @@ def test_a_missing_extra_names_the_remedy(delta):
     script = "import sys; sys.modules['pyspark'] = None; from lakewright.cli import main; main()"
     done = python("-c", script, "ingest", "--engine", "spark", "--project", delta.land({"a.csv": "id\n1\n"}).root)
     assert done.returncode == 2
-    assert 'pip install ".[spark]"' in done.stderr
+    assert 'pip install "lakewright[spark] @ ' in done.stderr
 
 
 def test_a_missing_jar_names_the_remedy(delta):

@@ -6,11 +6,11 @@ import json
 import os
 import re
 from dataclasses import dataclass
-from importlib.metadata import distribution
 from pathlib import Path
 
 from lakewright.contract.json_schema import contract_schema
 from lakewright.errors import StorageError, UsageError
+from lakewright.extras import requirement
 
 SCHEMA_FILE = "contract.schema.json"
 _PARTS = ("assets", "pipelines", "landing", "workspace.yaml", "dagster.yaml")
@@ -83,11 +83,6 @@ def _own_files(root: Path) -> dict[str, str]:
 
 
 def _dependencies() -> str:
-    """Lakewright by the place that this copy came from. By bare name, an index could supply a stranger's package."""
-    origin = json.loads(distribution("lakewright").read_text("direct_url.json") or "{}")
-    if "url" not in origin:
+    if (wanted := requirement("dagster")) is None:
         return '# Name Lakewright by its wheel or git URL, as in "lakewright[dagster] @ URL".\ndependencies = []'
-    url = re.sub("^(https?://)[^/]*@", r"\1", origin["url"])
-    if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    return f"dependencies = [{json.dumps(f'lakewright[dagster] @ {url}')}]"
+    return f"dependencies = [{json.dumps(wanted)}]"

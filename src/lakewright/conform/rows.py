@@ -21,7 +21,7 @@ from lakewright.landing.arrow_values import as_text, json_objects
 from lakewright.landing.leaves import map_leaves
 from lakewright.landing.matching import Matcher
 from lakewright.landing.values import Batch
-from lakewright.landing.vectors import Mask, is_true, is_valid, matches, wrap
+from lakewright.landing.vectors import Mask, is_true, is_valid, matches, text_bytes, wrap
 
 _SAMPLE = 512
 
@@ -71,7 +71,7 @@ class Conformer:
             default, place = constants.get(column, self.defaults.get(column)), Place(notes, column, rules)
             arrays[column], inner = nested.convert_field(supplied.get(column, ()), rules.type, count, place, default)
             extras += inner
-        if spelling.delimiter not in (None, ",") and spelling.assumes_points:
+        if spelling.delimiter not in (None, ",") and not (spelling.other_commas or self.source.decimal):
             spelling.other_commas |= any(_has_decimal_commas(member.values.scalars().array) for member in members)
         deleting = self._deleting(arrays, count)
         check_presence(arrays, deleting, notes)
@@ -119,7 +119,9 @@ def check_presence(arrays: Mapping[str, pa.Array], deleting: Mask, notes: Notes)
 
 
 def _has_decimal_commas(cells: pa.Array) -> bool:
-    sample = cells.drop_null()[:_SAMPLE]
+    sample = cells[:_SAMPLE].drop_null()
+    if not len(sample) or ord(",") not in text_bytes(sample)[0]:
+        return False
     return bool(matches(sample, ",[0-9]{1,2}$").any() and matches(sample, "^-?[0-9][0-9.]*(,[0-9]+)?$").all())
 
 

@@ -50,10 +50,6 @@ class Spelling:
         self.other_commas = False
         """Whether a column that is not declared as a number has decimal commas."""
 
-    @property
-    def assumes_points(self) -> bool:
-        return any(each.question == MARK and each.ambiguous and not each.proofs for each in list(self.columns.values()))
-
     def _evidence(self, column: str, question: Question) -> _Evidence:
         return self.columns.setdefault(column, _Evidence(question))
 

@@ -17,7 +17,7 @@ from lakewright.conform.constants import delivery_constants, path_texts
 from lakewright.conform.rows import Conformed, Conformer
 from lakewright.conform.spelling import Spelling
 from lakewright.engines.protocol import Sink
-from lakewright.engines.side_files import CONTEXT, REJECTS, SCRATCH, SideFile, read_rejects
+from lakewright.engines.side_files import CONTEXT, REJECTS, SCRATCH, SideFile, mark_of, read_rejects
 from lakewright.errors import HeldError
 from lakewright.landing.binary import typed_batch
 from lakewright.landing.formats import open_document, reread
@@ -96,7 +96,8 @@ class Intake:
     def attempt(self, sink: Sink, reading: Reading, answers: dict[str, str] | None) -> dict[str, str] | None:
         """Read everything. Returns the file's true spellings if it must be read again with them."""
         folder = self.layout.folder if self.keep_side_files else None
-        with SideFile(folder, REJECTS) as rejects, SideFile(folder, SCRATCH) as deletes, self.open(reading) as document:
+        rejects, deletes = SideFile(folder, REJECTS, mark_of(self.name)), SideFile(folder, SCRATCH)
+        with rejects, deletes, self.open(reading) as document:
             spelling = Spelling(document.context.get("delimiter"), answers or document.context.get("answers"))
             with contextlib.closing(self.conform_blocks(sink, document, spelling)) as results:
                 for rows, conformed in results:
@@ -225,6 +226,9 @@ class StoredRejects(Intake):
         with read_rejects(self.layout.folder, self.rejects) as (context, groups):
             if self.conformer.source.decimal:
                 context["answers"] = {name: answer for name, answer in context["answers"].items() if answer not in ".,"}
+            if context["format"] == "csv":
+                source = self.conformer.source
+                context |= {"quote": source.quote, "escape": source.escape_mark}
             columns = self.conformer.columns
             yield Document((functools.partial(reread, group, context, columns, supplied) for group in groups), context)
 

@@ -39,20 +39,20 @@ class LocalEngine:
         self, sources: Sequence[Source[Outcome]], layout: Layout, judge: Judge[Outcome] | None = None
     ) -> Staged[Outcome]:
         workers = max(1, min(usable_cores(), self.memory_limit // _MEMORY_PER_WORKER))
-        with Arranger(layout, self.memory_limit, workers) as arranger, _Crew(workers) as crew:
+        with Arranger(layout, self.memory_limit, workers) as arranger, _Workers(workers) as team:
 
             def run(tags: range) -> list[Outcome]:
                 done = _read_bundle(sources, tags, arranger) if len(tags) > 1 else {}
-                found = [done[tag] if tag in done else sources[tag].run(_Sink(arranger, tag, crew)) for tag in tags]
+                found = [done[tag] if tag in done else sources[tag].run(_Sink(arranger, tag, team)) for tag in tags]
                 self.progress.advance(sum(sources[tag].size for tag in tags))
                 return found
 
             self.progress.start("reading", sum(source.size for source in sources))
-            outcomes = [outcome for found in crew.lead(run, list(bundle(sources))) for outcome in found]
+            outcomes = [outcome for found in team.lead(run, list(bundle(sources))) for outcome in found]
             for tag in judge(outcomes) if judge else ():
                 arranger.discard(tag)
             self.progress.start("writing", 0)
-            return Staged(arranger.write(crew.pool), outcomes)
+            return Staged(arranger.write(team.pool), outcomes)
 
 
 def _read_bundle(sources: Sequence[Any], tags: range, arranger: Arranger) -> dict[int, Any]:
@@ -67,7 +67,7 @@ def _read_bundle(sources: Sequence[Any], tags: range, arranger: Arranger) -> dic
     return readings
 
 
-class _Crew:
+class _Workers:
     """A fixed number of threads. Each takes sources until none is left, then helps with the others' blocks."""
 
     def __init__(self, workers: int) -> None:
@@ -76,7 +76,7 @@ class _Crew:
         self.idle = threading.Semaphore(0)
         self.stopped = False
 
-    def __enter__(self) -> _Crew:
+    def __enter__(self) -> _Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -127,10 +127,10 @@ def _run_at(place: int, task: Callable[[], Result]) -> Result:
 class _Sink:
     arranger: Arranger
     tag: int
-    crew: _Crew
+    team: _Workers
 
     def add(self, rows: pa.Table) -> None:
-        if self.crew.stopped:
+        if self.team.stopped:
             raise CancelledError
         if rows.num_rows:
             self.arranger.add(rows, self.tag, _PLACE.get())
@@ -142,8 +142,8 @@ class _Sink:
         pending: deque[Future[Result]] = deque()
         try:
             for place, task in enumerate(tasks):
-                pending.append(self.crew.start(functools.partial(_run_at, place, task)))
-                while pending and (pending[0].done() or len(pending) > 2 * self.crew.workers):
+                pending.append(self.team.start(functools.partial(_run_at, place, task)))
+                while pending and (pending[0].done() or len(pending) > 2 * self.team.workers):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

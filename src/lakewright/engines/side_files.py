@@ -10,8 +10,9 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
-from lakewright.errors import TableError
+from lakewright.errors import MissingFileError, TableError
 from lakewright.storage import Folder
 from lakewright.tables.ledger import FOLDER
 
@@ -19,11 +20,16 @@ REJECTS, SCRATCH, TOMBSTONES = (f"{FOLDER}/{name}" for name in ("rejects", "scra
 CONTEXT = "lakewright.context"
 
 
+def mark_of(delivery: str) -> str:
+    """How the names of a delivery's reject files start, in every version of the table."""
+    return f"{xxhash.xxh3_64_hexdigest(delivery.encode())}-"
+
+
 class SideFile:
     """Made when the first rows come, and removed again unless it is kept. Each write is one row group."""
 
-    def __init__(self, folder: Folder | None, under: str) -> None:
-        self.folder, self.under = folder, under
+    def __init__(self, folder: Folder | None, under: str, mark: str = "") -> None:
+        self.folder, self.stem = folder, f"{under}/{mark}"
         self.path = ""
         self.stack = contextlib.ExitStack()
         self.writer: pq.ParquetWriter | None = None
@@ -42,7 +48,7 @@ class SideFile:
         if self.folder is None or not rows:
             return
         if self.writer is None:
-            self.path = f"{self.under}/{uuid.uuid4().hex}.parquet"
+            self.path = f"{self.stem}{uuid.uuid4().hex}.parquet"
             file = self.stack.enter_context(self.folder.create(self.path))
             writer = pq.ParquetWriter(file, rows.schema, compression="zstd", write_page_checksum=True)
             self.writer = self.stack.enter_context(writer)
@@ -67,7 +73,7 @@ def read_side_file(folder: Folder, path: str) -> Iterator[tuple[dict[bytes, byte
         try:
             yield
         except (OSError, pa.ArrowInvalid) as error:
-            raise TableError(
+            raise (MissingFileError if isinstance(error, FileNotFoundError) else TableError)(
                 f"{path} under {folder.url} is missing or damaged ({error}). "
                 "Restore it from a backup, or read its delivery again with `lakewright ingest --reload`."
             ) from error

@@ -53,7 +53,8 @@ def read_joined(
     lines = batch.lines()
     if is_csv:
         filled = [bool(body.strip()) for body in bodies]
-        whole = np.isin(first_lines[:-1][filled], np.concatenate([lines, *(each.lines for each in batch.broken)])).all()
+        starts = np.concatenate([lines, *(each.lines for each in batch.broken)])
+        whole = bool(np.isin(first_lines[:-1][filled], starts).all())
     else:
         whole = np.array_equal(lines, np.arange(1, first_lines[-1]))
     return Joined(document, batch, files, first_lines[:-1]) if whole else None

@@ -62,7 +62,7 @@ def _below(type_: pa.DataType, path: FieldPath) -> list[tuple[FieldPath, pa.Fiel
 
 
 def _leaf_types(schema: pa.Schema) -> Iterator[tuple[FieldPath, pa.DataType]]:
-    pending = [((field.name,), field) for field in schema]
+    pending: list[tuple[FieldPath, pa.Field]] = [((field.name,), field) for field in schema]
     while pending:
         path, field = pending.pop()
         if field.type.num_fields:
@@ -105,7 +105,9 @@ def dictionary_savings(table: pa.Table) -> Counter[FieldPath]:
     Summed over many tables, the sign says which form to join them in, so that little has to be converted.
     """
     savings: Counter[FieldPath] = Counter()
-    pending = [((name,), chunk) for name in table.column_names for chunk in table[name].chunks]
+    pending: list[tuple[FieldPath, pa.Array]] = [
+        ((name,), chunk) for name in table.column_names for chunk in table[name].chunks
+    ]
     while pending:
         path, array = pending.pop()
         if array.type.num_fields:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from lakewright.contract import Contract
 from lakewright.contract.globs import glob_regex
+from lakewright.engines.side_files import REJECTS, mark_of
 from lakewright.errors import UsageError
 from lakewright.landing.discovery import discover
 from lakewright.landing.stream import hash_file
@@ -17,9 +17,11 @@ from lakewright.operations.report import counted
 from lakewright.operations.rewrite import discard
 from lakewright.operations.survey import entries_by_path, has_foreign_rows, next_delivery, source_of, unsettled
 from lakewright.storage import Folder, StoredFile
-from lakewright.tables.ledger import Entry
+from lakewright.tables.ledger import ERASED, Entry
 from lakewright.tables.protocol import Change, Snapshot, Table
 from lakewright.tables.transact import commit_with_retry
+
+_MOST_REMEMBERED = 1000
 
 
 @dataclass(frozen=True)
@@ -77,21 +79,22 @@ def dismiss(contract: Contract, table: Table, landing: Folder, patterns: Sequenc
 def dismiss_rejects(contract: Contract, table: Table, landing: Folder, patterns: Sequence[str]) -> DismissReport:
     """Close the rejects of these deliveries, and erase their raw records for good."""
     closing: list[Entry] = []
+    erasing: list[str] = []
 
     def plan(snapshot: Snapshot) -> Change:
         entries = with_open_rejects(snapshot.ledger)
         known = {name for entry in entries for name in (entry.name, entry.path)}
         wanted = _matching(known, patterns, landing, "file with open rejects")
         closing[:] = [entry for entry in entries if entry.name in wanted or entry.path in wanted]
-        closed = [
-            dataclasses.replace(entry, rejected=0, dismissed=entry.dismissed + entry.rejected, rejects=None)
-            for entry in closing
-        ]
-        return Change("dismiss", record=closed, summary={"rejects": sum(entry.rejected for entry in closing)})
+        marks = tuple(f"{REJECTS}/{mark_of(entry.name)}" for entry in closing)
+        erasing[:] = [file.path for file in snapshot.layout.folder.list(REJECTS) if file.path.startswith(marks)]
+        facts = {ERASED: [*snapshot.ledger.facts.get(ERASED, ()), *erasing][-_MOST_REMEMBERED:]}
+        summary = {"rejects": sum(entry.rejected for entry in closing)}
+        return Change("dismiss", record=[entry.without_rejects() for entry in closing], facts=facts, summary=summary)
 
     snapshot = table.prepare()
     version = commit_with_retry(table, snapshot, plan)
-    discard(snapshot.layout, [str(entry.rejects) for entry in closing])
+    discard(snapshot.layout, erasing)
     names = tuple(entry.name for entry in closing)
     return DismissReport(contract.name, version, names, sum(entry.rejected for entry in closing))
 

@@ -121,9 +121,5 @@ class LoadReport:
         for each in self.loaded:
             if names := getattr(each, kind):
                 files.setdefault(names, []).append(each.name)
-        return some(
-            [
-                f"{meaning}: {', '.join(some(list(names)))} (in {paths[0] if len(paths) == 1 else counted(len(paths), 'file')})"
-                for names, paths in files.items()
-            ]
-        )
+        places = {names: paths[0] if len(paths) == 1 else counted(len(paths), "file") for names, paths in files.items()}
+        return some([f"{meaning}: {', '.join(some(list(names)))} (in {place})" for names, place in places.items()])

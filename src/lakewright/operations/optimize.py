@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-
-import pyarrow as pa
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from lakewright.contract import Contract
 from lakewright.contract.units import format_bytes
-from lakewright.engines.protocol import Engine, Result, Sink
+from lakewright.engines.digesting import Digested
+from lakewright.engines.protocol import Engine
 from lakewright.engines.sources import TableFile
-from lakewright.errors import AuditError, ConflictError
-from lakewright.layout.digest import digest
+from lakewright.errors import AuditError, ConflictError, MissingFileError
 from lakewright.layout.model import DataFile, Digest
 from lakewright.layout.names import batch_of
 from lakewright.operations.optimize_plan import OLD_RULE, Rewrite, plan_optimize
@@ -25,7 +23,8 @@ from lakewright.tables.transact import commit_with_retry
 
 __all__ = ["OptimizeReport", "optimize", "plan_optimize"]
 
-STEP_BYTES = 512 << 20
+_COMPRESSION = 4
+"""Roughly how much smaller rows are in data files than in the landing files that an engine's steps count."""
 """About how much one commit replaces, so that an interrupted run keeps its progress."""
 _UNCLUSTERED = "not clustered"
 
@@ -83,10 +82,12 @@ def optimize(contract: Contract, table: Table, engine: Engine, dry_run: bool = F
         return dataclasses.replace(report, rewritten=_described(plan))
     # Files of an earlier rule go first, since their rows then join the partitions that the rest is planned over.
     if old_rule := [part for part in plan if part.reason == OLD_RULE]:
-        for step in _steps(old_rule):
+        for step in _steps(old_rule, engine):
             report = _rewrite(table, engine, table.prepare(), step, report)
     snapshot = table.prepare()
-    for number, step in enumerate(_steps([part for part in plan_optimize(snapshot) if part.reason != OLD_RULE])):
+    for number, step in enumerate(
+        _steps([part for part in plan_optimize(snapshot) if part.reason != OLD_RULE], engine)
+    ):
         report = _rewrite(table, engine, table.refresh(snapshot) if number else snapshot, step, report)
     return report
 
@@ -109,12 +110,12 @@ def _cluster(
     )
 
 
-def _steps(plan: Sequence[Rewrite]) -> Iterator[list[Rewrite]]:
+def _steps(plan: Sequence[Rewrite], engine: Engine) -> Iterator[list[Rewrite]]:
     """Two rewrites of one partition never share a step, in which their rows would be sorted together."""
     step: dict[str, Rewrite] = {}
     size = 0
     for part in plan:
-        if step and (part.partition in step or size + part.size > STEP_BYTES):
+        if step and (part.partition in step or size + part.size > engine.step_bytes // _COMPRESSION):
             yield list(step.values())
             step, size = {}, 0
         step[part.partition], size = part, size + part.size
@@ -129,7 +130,12 @@ def _rewrite(
     gave_way = dataclasses.replace(report, files_left=report.files_left + len(old))
     if not {file.path for file in old} <= {file.path for file in snapshot.files}:
         return gave_way
-    new = _stage(engine, snapshot, old, report.table)
+    try:
+        new = _stage(engine, snapshot, old, report.table)
+    except MissingFileError:
+        if {file.path for file in old} <= {file.path for file in table.refresh(snapshot).files}:
+            raise
+        return gave_way
     summary = {"files_removed": len(old), "files_added": len(new)}
     change = Change("optimize", add=new, remove=old, summary=summary, data_change=False)
     try:
@@ -148,8 +154,8 @@ def _rewrite(
 
 def _stage(engine: Engine, snapshot: Snapshot, old: Sequence[DataFile], name: str) -> list[DataFile]:
     layout = dataclasses.replace(snapshot.layout, digest_files=True)
-    staged = engine.stage([_Digested(TableFile(layout, file)) for file in old], layout)
-    before = sum(staged.outcomes, Digest())
+    staged = engine.stage([Digested(TableFile(layout, file)) for file in old], layout)
+    before = sum((part for _, part in staged.outcomes), Digest())
     after = sum((file.digest or Digest() for file in staged.files), Digest())
     if before != after:
         discard(layout, [file.path for file in staged.files])
@@ -158,38 +164,6 @@ def _stage(engine: Engine, snapshot: Snapshot, old: Sequence[DataFile], name: st
             f"not committed. Run `lakewright verify {name}`."
         )
     return staged.files
-
-
-@dataclass(frozen=True)
-class _Digested:
-    """A data file whose outcome is the digest of the rows that it gave."""
-
-    source: TableFile
-
-    @property
-    def size(self) -> int:
-        return self.source.size
-
-    def run(self, sink: Sink) -> Digest:
-        self.source.run(tap := _Tap(sink))
-        return sum(tap.digests, Digest())
-
-
-@dataclass(frozen=True)
-class _Tap:
-    sink: Sink
-    digests: list[Digest] = field(default_factory=list)
-
-    def add(self, rows: pa.Table) -> None:
-        self.digests.append(digest(rows))
-        self.sink.add(rows)
-
-    def reset(self) -> None:
-        self.digests.clear()
-        self.sink.reset()
-
-    def run_all(self, tasks: Iterable[Callable[[], Result]]) -> Generator[Result, None, None]:
-        return self.sink.run_all(tasks)
 
 
 def _described(plan: Sequence[Rewrite]) -> tuple[Rewritten, ...]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from lakewright.contract import Contract
-from lakewright.engines.protocol import Engine, Sink
+from lakewright.engines.digesting import Digested
+from lakewright.engines.protocol import Engine
+from lakewright.engines.sources import TableFile
 from lakewright.errors import AuditError
-from lakewright.layout.digest import digest
-from lakewright.layout.model import DataFile, Digest, Layout
-from lakewright.layout.read import read_file
+from lakewright.layout.model import DataFile, Digest
 from lakewright.tables.protocol import Change, Table
-from lakewright.tables.table import LedgeredTable
 from lakewright.tables.transact import commit_with_retry
 
 
@@ -24,16 +25,15 @@ class Reclustered:
 
 def recluster(contract: Contract, table: Table, engine: Engine) -> Reclustered | None:
     """None if the files were clustered already. The library commits by itself, so the check comes after that."""
-    assert isinstance(table, LedgeredTable)
     old: list[DataFile] = []
     new: list[DataFile] = []
     for before, after in table.recluster():
         went, came = ({file.path: file for file in snapshot.files} for snapshot in (before, after))
         old += (files_before := [went[path] for path in went.keys() - came])
         new += (files_after := [came[path] for path in came.keys() - went])
-        digests = engine.stage([_FileDigest(after.layout, file) for file in files_before + files_after], after.layout)
-        count = len(files_before)
-        if sum(digests.outcomes[:count], Digest()) != sum(digests.outcomes[count:], Digest()):
+        sources = [Digested(TableFile(after.layout, file), only=_everything) for file in files_before + files_after]
+        digests, count = [part for _, part in engine.stage(sources, after.layout).outcomes], len(files_before)
+        if sum(digests[:count], Digest()) != sum(digests[count:], Digest()):
             raise AuditError(
                 f"{contract.name}: the rows that version {after.version} clustered differ from those that it replaced. "
                 f"Run `lakewright rollback {contract.name} --to {before.version}`."
@@ -45,14 +45,5 @@ def recluster(contract: Contract, table: Table, engine: Engine) -> Reclustered |
     return Reclustered(commit_with_retry(table, table.prepare(), lambda _: change), old, new)
 
 
-@dataclass(frozen=True)
-class _FileDigest:
-    layout: Layout
-    file: DataFile
-
-    @property
-    def size(self) -> int:
-        return self.file.size
-
-    def run(self, sink: Sink) -> Digest:
-        return sum(map(digest, read_file(self.layout, self.file)), Digest())
+def _everything(rows: pa.Table) -> pa.Table:
+    return rows

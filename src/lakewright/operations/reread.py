@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Mapping
-from dataclasses import dataclass, field
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
 
+from lakewright.conform.rows import Conformer
 from lakewright.contract import SOURCE_LINE, Contract
+from lakewright.contract.units import parse_allowance
 from lakewright.engines.delivery import Delivery, Reading
-from lakewright.engines.protocol import Result, Sink
-from lakewright.layout.digest import digest
-from lakewright.layout.model import Digest
+from lakewright.engines.digesting import Digested
+from lakewright.landing.vectors import Mask
+from lakewright.operations.file_checks import FileFacts
 from lakewright.operations.lineage import lineages
+from lakewright.storage import Folder, StoredFile
 from lakewright.tables.ledger import Entry, Ledger
+from lakewright.tables.protocol import Snapshot
 
 
 def comparable_columns(contract: Contract, ledger: Ledger, entries: Iterable[Entry]) -> Mapping[str, tuple[str, ...]]:
@@ -29,37 +34,48 @@ def comparable_columns(contract: Contract, ledger: Ledger, entries: Iterable[Ent
 
 
 @dataclass(frozen=True)
-class Reread:
-    """A source that gives no rows; its outcome is the digest of those that the delivery would give."""
+class Comparable:
+    """Picks the part of a delivery's rows that the table should have."""
 
-    delivery: Delivery
     columns: tuple[str, ...]
     lines: bytes | None
     """In a merge table: a bit for each line whose row was not superseded."""
 
-    @property
-    def size(self) -> int:
-        return self.delivery.size
-
-    def run(self, sink: Sink) -> tuple[Reading, Digest]:
-        digesting = _DigestSink(sink, self)
-        return self.delivery.run(digesting), sum(digesting.parts, Digest())
-
-
-@dataclass(frozen=True)
-class _DigestSink:
-    inner: Sink
-    source: Reread
-    parts: list[Digest] = field(default_factory=list)
-
-    def add(self, rows: pa.Table) -> None:
-        if self.source.lines is not None:
-            bits, lines = np.frombuffer(self.source.lines + b"\0", np.uint8), rows[SOURCE_LINE].to_numpy()
+    def __call__(self, rows: pa.Table) -> pa.Table:
+        if self.lines is not None:
+            bits, lines = np.frombuffer(self.lines + b"\0", np.uint8), rows[SOURCE_LINE].to_numpy()
             rows = rows.filter(pa.array(bits.take(lines >> 3, mode="clip") & (128 >> (lines & 7)) != 0))
-        self.parts.append(digest(rows.select(self.source.columns)))
+        return rows.select(self.columns)
 
-    def reset(self) -> None:
-        self.parts.clear()
 
-    def run_all(self, tasks: Iterable[Callable[[], Result]]) -> Generator[Result, None, None]:
-        return self.inner.run_all(tasks)
+def still_landed(entries: Sequence[Entry], landing: Folder) -> dict[Entry, StoredFile]:
+    latest = {entry.path: entry for entry in sorted(entries, key=lambda entry: entry.delivery) if entry.hash}
+    return {entry: file for entry in latest.values() if (file := landing.stat(entry.path)) and file.size == entry.size}
+
+
+def rereads(
+    contract: Contract,
+    snapshot: Snapshot,
+    landing: Folder,
+    present: Mapping[Entry, StoredFile],
+    compared: Mapping[str, tuple[str, ...]],
+    facts: Sequence[FileFacts],
+) -> list[Digested[Reading]]:
+    # Rules that hold a file say nothing about the values of one that was loaded.
+    on_unknown = "rescue" if contract.on_unknown == "hold" else contract.on_unknown
+    conformer = Conformer(dataclasses.replace(contract, max_rejected=parse_allowance("100%"), on_unknown=on_unknown))
+    live: dict[str, Mask] = {}
+    for name, lines in ((name, lines) for found in facts for name, parts in found.lines.items() for lines in parts):
+        mask = live.get(name, np.zeros(0, bool))
+        live[name] = mask = np.pad(mask, (0, lines.max() + 1 - len(mask))) if lines.max() >= len(mask) else mask
+        mask[lines] = True
+    return [
+        Digested(
+            Delivery(conformer, snapshot.layout, e.name, e.path, e.loaded_at, landing, file, keep_side_files=False),
+            Comparable(
+                compared[e.name],
+                np.packbits(live.get(e.name, np.zeros(0, bool))).tobytes() if contract.mode == "merge" else None,
+            ),
+        )
+        for e, file in present.items()
+    ]

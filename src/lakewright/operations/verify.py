@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
-from lakewright.conform.rows import Conformer
 from lakewright.contract import SOURCE_FILE, Contract
 from lakewright.contract.arrow import from_arrow
-from lakewright.contract.units import parse_allowance
-from lakewright.engines.delivery import Delivery, Reading
+from lakewright.engines.delivery import Reading
 from lakewright.engines.protocol import Engine
 from lakewright.engines.side_files import read_side_file
 from lakewright.errors import ContractError, LakewrightError, TableError
-from lakewright.landing.vectors import Mask
 from lakewright.layout.model import Digest
 from lakewright.layout.names import batch_of, order_mark
 from lakewright.operations.file_checks import FileCheck, FileFacts
 from lakewright.operations.merge import LIVE_ROWS, RULE, check_rule, count_repeated_keys
 from lakewright.operations.report import counted, some
-from lakewright.operations.reread import Reread, comparable_columns
+from lakewright.operations.reread import comparable_columns, rereads, still_landed
 from lakewright.storage import Folder, StoredFile
 from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Snapshot, Table
@@ -73,7 +67,7 @@ def verify(contract: Contract, table: Table, landing: Folder, engine: Engine, de
     if SOURCE_FILE not in snapshot.layout.schema.names:
         problem = f"another tool made the table. Run `lakewright adopt {contract.name}`."
         return VerifyReport(contract.name, snapshot.version, findings=(Finding("ledger", problem),))
-    present = _still_landed(entries, landing) if deep and not table.changes(snapshot) else {}
+    present = still_landed(entries, landing) if deep and not table.changes(snapshot) else {}
     compared = comparable_columns(contract, snapshot.ledger, present) if present else {}
     checks = [FileCheck(snapshot.layout, file, compared) for file in snapshot.files]
     facts = engine.stage(checks, snapshot.layout).outcomes
@@ -87,8 +81,8 @@ def verify(contract: Contract, table: Table, landing: Folder, engine: Engine, de
         if not table.changes(snapshot):
             findings += _check_keys(contract, snapshot, engine)
         if present:
-            rereads = _rereads(contract, snapshot, landing, present, compared, facts)
-            matched = _compare(present, engine.stage(rereads, snapshot.layout).outcomes, facts, findings, notes)
+            sources = rereads(contract, snapshot, landing, present, compared, facts)
+            matched = _compare(present, engine.stage(sources, snapshot.layout).outcomes, facts, findings, notes)
         if deep and not findings and (absent := len(entries) - len(present)):
             notes.append(f"{counted(absent, 'loaded file')} not compared: gone from landing, or changed since.")
     rows = sum(file.rows for file in snapshot.files)
@@ -164,37 +158,6 @@ def _check_side_files(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[
                 )
         except TableError as error:
             yield Finding("ledger", str(error))
-
-
-def _still_landed(entries: Sequence[Entry], landing: Folder) -> dict[Entry, StoredFile]:
-    latest = {entry.path: entry for entry in sorted(entries, key=lambda entry: entry.delivery) if entry.hash}
-    return {entry: file for entry in latest.values() if (file := landing.stat(entry.path)) and file.size == entry.size}
-
-
-def _rereads(
-    contract: Contract,
-    snapshot: Snapshot,
-    landing: Folder,
-    present: Mapping[Entry, StoredFile],
-    compared: Mapping[str, tuple[str, ...]],
-    facts: Sequence[FileFacts],
-) -> list[Reread]:
-    # Rules that hold a file say nothing about the values of one that was loaded.
-    on_unknown = "rescue" if contract.on_unknown == "hold" else contract.on_unknown
-    conformer = Conformer(dataclasses.replace(contract, max_rejected=parse_allowance("100%"), on_unknown=on_unknown))
-    live: dict[str, Mask] = {}
-    for name, lines in ((name, lines) for found in facts for name, parts in found.lines.items() for lines in parts):
-        mask = live.get(name, np.zeros(0, bool))
-        live[name] = mask = np.pad(mask, (0, lines.max() + 1 - len(mask))) if lines.max() >= len(mask) else mask
-        mask[lines] = True
-    return [
-        Reread(
-            Delivery(conformer, snapshot.layout, e.name, e.path, e.loaded_at, landing, file, keep_side_files=False),
-            compared[e.name],
-            np.packbits(live.get(e.name, np.zeros(0, bool))).tobytes() if contract.mode == "merge" else None,
-        )
-        for e, file in present.items()
-    ]
 
 
 def _compare(

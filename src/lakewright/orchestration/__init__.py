@@ -1,6 +1,6 @@
 """Dagster's view of a project. Loading it reads the contracts, and imports nothing that reads data."""
 
-from lakewright.errors import import_extra
+from lakewright.extras import import_extra
 
 import_extra("dagster", "dagster")
 

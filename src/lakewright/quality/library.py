@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lakewright.errors import import_extra
+from lakewright.extras import import_extra
 from lakewright.landing.vectors import Index
 
 

@@ -15,6 +15,8 @@ from lakewright.storage import Folder
 from lakewright.tables import ledger_files
 from lakewright.tables.ledger_files import Manifest, Segment
 
+ERASED = "erased_rejects"
+"""The fact that lists the reject files which `dismiss` has erased lately, so that `rollback` need not miss them."""
 RENAMED = "renamed_columns"
 """The fact that maps each name which `migrate` has replaced to the new one."""
 FOLDER = "_lakewright"
@@ -46,6 +48,9 @@ class Entry:
     loaded_at: datetime
     version: int = -1
     """The table version that recorded it; the commit fills in -1."""
+
+    def without_rejects(self) -> Entry:
+        return replace(self, rejected=0, dismissed=self.dismissed + self.rejected, rejects=None)
 
 
 @dataclass(frozen=True)

@@ -149,6 +149,9 @@ class Table(Protocol):
     def restore(self, target: Snapshot, against: Snapshot) -> int:
         """Commit the schema, partition rule, files and ledger of `target` again, if the table is at `against`."""
 
+    def recluster(self) -> Iterator[tuple[Snapshot, Snapshot]]:
+        """Cluster a table with `cluster_by`, and give the versions before and after each commit that this took."""
+
     def retire(self, horizon: int, against: Snapshot) -> int:
         """Commit that the versions before `horizon` are given up, so that nothing restores them any more."""
 

@@ -17,7 +17,8 @@ from lakewright.layout.model import DataFile, Layout
 from lakewright.tables import ledger_files
 from lakewright.tables.adapter import Format, State
 from lakewright.tables.commit import check_writable, missing_files, next_manifest, publish, swap
-from lakewright.tables.protocol import Change, Commit, References, Snapshot
+from lakewright.tables.ledger import ERASED, RENAMED
+from lakewright.tables.protocol import Change, Commit, References, Snapshot, check_undisturbed
 from lakewright.tables.schema import evolved, list_changes, stored_columns
 from lakewright.tables.snapshot import Binding, TableSnapshot
 from lakewright.tables.transact import commit_with_retry, retry_conflicts
@@ -58,12 +59,8 @@ class LedgeredTable:
         def attempt() -> TableSnapshot:
             snapshot = self.snapshot() or self._create()
             check_writable(snapshot)
-            if not accept_foreign and snapshot.disturbance:
-                raise TableError(
-                    f"{self._name}: {snapshot.disturbance}, so the rows no longer match the record of loaded files. "
-                    f"Run `lakewright rollback {self._name} --to VERSION` to restore both, "
-                    f"or `lakewright ingest {self._name} --reload` to load the landing files afresh."
-                )
+            if not accept_foreign:
+                check_undisturbed(self._name, snapshot)
             snapshot = self._evolve(snapshot, "evolve")
             with self._binding.explained():
                 if self._contract.cluster_by and cast(_Clustering, self._format).declare_clustering(snapshot.state):
@@ -150,18 +147,24 @@ class LedgeredTable:
         if source.state.ledger_id is None:
             raise UsageError(f"{self._name}: version {target.version} is from before `adopt`. Choose a later one.")
         check_writable(source)
-        ledger = source.ledger
+        ledger, erased, ledger_id = source.ledger, _erased(base), ledger_files.new_id(base.state.next_version)
+        rejects = tuple(path for path in ledger.reject_files if path not in erased)
         with self._binding.explained():
-            needed = [*(file.path for file in source.files), *ledger.reject_files, *ledger.tombstones]
+            needed = [*(file.path for file in source.files), *rejects, *ledger.tombstones]
             missing = missing_files(base.state.folder, needed)
         if missing or target.version < _horizon(base):
             cause = f"{missing[0]} is gone" if missing else "`vacuum` has expired it"
             raise UsageError(f"{self._name}: version {target.version} cannot be restored: {cause}. Choose a later one.")
+        with self._binding.explained():
+            closed = [entry.without_rejects() for entry in ledger.find("rejects", erased)] if erased else []
+            segments = ledger.write_segments(ledger_id, closed, ())
         manifest = replace(
             ledger.manifest,
-            id=ledger_files.new_id(base.state.next_version),
+            id=ledger_id,
+            segments=segments,
+            facts={**ledger.facts, ERASED: erased} if erased else ledger.facts,
             parent=base.state.ledger_id or 0,
-            rejects=ledger.reject_files,
+            rejects=rejects,
             horizon=_horizon(base),
             disturbance=source.disturbance,
         )
@@ -175,7 +178,6 @@ class LedgeredTable:
         return self._published(swap(manifest, change, base, partial(base.state.commit, change, base.layout)), change)
 
     def recluster(self) -> Iterator[tuple[Snapshot, Snapshot]]:
-        """Cluster a table with `cluster_by`, and give the versions before and after each commit that this took."""
         start = self.prepare()
         with self._binding.explained():
             cast(_Clustering, self._format).cluster(start.layout)
@@ -222,6 +224,11 @@ class LedgeredTable:
 
     def _automatic_changes(self, snapshot: TableSnapshot) -> list[SchemaChange]:
         changes = self.changes(snapshot)
+        for change in changes:
+            new = snapshot.ledger.facts.get(RENAMED, {}).get(change.path[0]) if change.kind == "added" else None
+            if new in snapshot.layout.schema.names and new not in self._contract.columns:
+                problem = f"`migrate` has renamed this column to `{new}`, so this contract is out of date. Update it"
+                raise self._contract.origin.error(("columns", change.path[0]), problem)
         if blocking := [str(change) for change in changes if not change.automatic]:
             raise self._contract.origin.error(
                 ("columns",),
@@ -277,6 +284,12 @@ def _horizon(snapshot: TableSnapshot) -> int:
         return snapshot.ledger.manifest.horizon
     except TableError:
         return 0
+
+
+def _erased(snapshot: TableSnapshot) -> list[str]:
+    with contextlib.suppress(TableError):
+        return list(snapshot.ledger.facts.get(ERASED, ()))
+    return []
 
 
 def _fits_for_now(change: SchemaChange) -> bool:

@@ -15,7 +15,7 @@ from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchNamespaceErr
 from sqlalchemy.exc import DBAPIError
 
 from lakewright.contract import Settings
-from lakewright.errors import ContractError, TableError, UsageError
+from lakewright.errors import ContractError, MissingFileError, TableError, UsageError
 from lakewright.layout.model import Layout
 from lakewright.storage import Folder
 from lakewright.tables.adapter import State
@@ -53,6 +53,11 @@ class IcebergFormat:
             table = self._catalog.load_table(self._identifier)
         except (NoSuchTableError, NoSuchNamespaceError):
             return None
+        except FileNotFoundError as error:
+            raise MissingFileError(
+                f"{self._name}: the catalog lists the table, but its metadata is missing ({error}). Put it back from a "
+                f"backup, or to start afresh, drop {'.'.join(self._identifier)} with PyIceberg's `catalog.drop_table`."
+            ) from error
         return IcebergState.at(table, version, self._lake.url)
 
     def create(self, layout: Layout) -> None:
