@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 import inputs
-from harness import Contender, empty, main, ours, project, race, run
+from harness import Contender, empty, kept, main, ours, project, race, run
 from load import LINEITEM
 
 DAGSTER = Path(sys.executable).with_name("dagster")
@@ -73,11 +73,14 @@ def backfill():
     )
     days = f"partitions_def=dg.DailyPartitionsDefinition('{FIRST_DAY}'), backfill_policy=dg.BackfillPolicy.single_run()"
 
+    # Dagster makes its databases on first use, which a deployment has behind it.
+    (empty(root / "home") / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    run(python("Dagster's set-up", f"import dagster; dagster.DagsterInstance.from_config('{root}/home')"))
+    reset_home = kept(root / "home")
+
     def prepare():
         empty(root / "lake")
-        (empty(root / "home") / "dagster.yaml").write_text("telemetry: {enabled: false}")
-        # Dagster makes its databases on first use, which a deployment has behind it.
-        run(python("Dagster's set-up", f"import dagster; dagster.DagsterInstance.from_config('{root}/home')"))
+        reset_home()
 
     def dagster(name, file, script, *options):
         (root / file).write_text(script)

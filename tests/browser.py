@@ -28,7 +28,7 @@ class Page:
         self.socket, self.numbers, self.session = socket, itertools.count(), {}
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", **target, flatten=True)
-        self.call("Emulation.setDeviceMetricsOverride", width=1280, height=900, deviceScaleFactor=1, mobile=False)
+        self.call("Emulation.setDeviceMetricsOverride", width=1680, height=900, deviceScaleFactor=1, mobile=False)
 
     def call(self, method, **params):
         number = next(self.numbers)

@@ -79,16 +79,17 @@ def test_late_and_early_files_load_under_their_partitions(tmp_path, pattern, nam
     assert project.status("t").rows == len(names) and lake.follow("t") == []
 
 
-def test_a_schedule_takes_the_sensors_place(tmp_path):
+@pytest.mark.parametrize("days", [[1], [1, 2]])
+def test_a_schedule_takes_the_sensors_place(tmp_path, days):
     project = declare(tmp_path, source=windowed("%Y-%m-%d"), columns=COLUMNS, schedule="0 6 * * *")
-    for day in (1, 2):
+    for day in days:
         land(tmp_path, f"t/2025-03-0{day}.csv", "id", day)
     lake = Deployment(tmp_path)
-    with dg.instance_for_test() as instance:
+    with dg.DagsterInstance.local_temp(str(tmp_path), {"telemetry": {"enabled": False}}) as instance:
         context = dg.build_schedule_context(instance, repository_def=lake.defs.get_repository_def())
         [request] = lake.defs.resolve_schedule_def("t_schedule").evaluate_tick(context).run_requests
     assert lake.defs.resolve_job_def("t_job").execute_in_process(tags=request.tags).success
-    assert project.status("t").rows == 2
+    assert project.status("t").rows == len(days)
     assert lake.defs.resolve_sensor_def("t_landing").default_status == dg.DefaultSensorStatus.STOPPED
 
 
@@ -127,3 +128,13 @@ def test_an_overdue_feed_and_a_changed_file_are_reported_once_without_a_run(tmp_
     project.ingest("t")
     land(tmp_path, "t/a.csv", "id", 22)
     assert lake.follow("t") == [] and reported() == {"is_fresh": True, "no_rejects_or_held_files": False}
+
+
+def test_a_damaged_table_fails_its_checks_and_the_round_goes_on(tmp_path):
+    land(tmp_path, "a/a.csv", "id", 1)
+    declare(tmp_path, "a", columns=COLUMNS).ingest("a")
+    declare(tmp_path, "b", columns=COLUMNS, freshness="1h")
+    for path in (tmp_path / "lake/a/_lakewright/ledger").iterdir():
+        path.write_text("damaged")
+    events = Deployment(tmp_path).tick("lakewright_health").asset_events
+    assert {each.asset_key.to_user_string() for each in events if not each.passed} == {"a", "b"}

@@ -227,3 +227,32 @@ def test_without_the_extra_only_a_contract_with_expectations_asks_for_it(tmp_pat
     script = "import sys; sys.modules['great_expectations'] = None; from lakewright.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "ingest"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 2 and "loaded 1 row" in done.stdout and '".[quality]"' in done.stderr
+
+
+def test_conditions_and_nulls_hold_in_columns_that_are_read_as_dictionaries(tmp_path):
+    chosen = {"type": "comparison", "column": "kind", "operator": "IN", "parameter": ["buy"]}
+    early = {"type": "comparison", "column": {"name": "day"}, "operator": "<", "parameter": "2026-03-02"}
+    known = {"type": "nullity", "column": "kind", "is_null": False}
+    condition = {"type": "and", "conditions": [chosen, early, known]}
+    rules = [
+        expect(IN_SET, column="code", value_set=["ok"], row_condition=condition),
+        expect("column_values_to_not_be_null", column="code", mostly=0.7),
+        expect("column_unique_value_count_to_be_between", column="kind", max_value=2),
+    ]
+    usual = ["buy,2026-03-01,ok", "buy,2026-03-01,", "view,2026-03-01,no", "buy,2026-03-02,no", ",,no"] * 2000
+    columns = {"kind": "string", "day": "date", "code": "string"}
+    found = held(tmp_path, columns, rules, good=usual, bad=[*usual, "buy,2026-03-01,no"])
+    assert_only_bad_is_held(found)
+    assert "1 of 2,001 rows unexpected, such as 'no'" in found["bad"]
+
+
+def test_a_merge_and_a_frame_pass_the_same_gate(tmp_path):
+    keys = {"mode": "merge", "key": ["id"], "delete_when": {"column": "op", "values": ["D"]}}
+    rule = expect("column_values_to_not_be_null", column="v")
+    project = declare(tmp_path, columns={"id": "int", "v": "int", "op": "string"}, expectations=[rule], **keys)
+    land(tmp_path, "t/1.csv", "id,v,op", "1,1,I", "2,2,I")
+    land(tmp_path, "t/2.csv", "id,v,op", "1,,D")
+    land(tmp_path, "t/3.csv", "id,v,op", "2,,D", "3,,I")
+    assert [note.path for note in project.ingest("t").held] == ["t/3.csv"]
+    assert project.write("t", {"id": [2, 4], "v": [None, 4]}).held
+    assert project.read("t", columns=["id", "v"]).to_pylist() == [{"id": 2, "v": 2}]

@@ -48,7 +48,8 @@ def loaded_asset(root: Path, contract: Contract) -> dg.AssetsDefinition:
         checks = Checks(project, contract)
         if context.selected_asset_keys:
             start, end = None, None
-            if window and (context.has_partition_key or context.has_partition_key_range):
+            is_partitioned = window and (context.has_partition_key or context.has_partition_key_range)
+            if window and is_partitioned:
                 start, end = span_of(window, context.partition_time_window, BACKLOG_TAG in context.run.tags)
             try:
                 reload = context.op_execution_context.op_config["reload"]
@@ -60,8 +61,10 @@ def loaded_asset(root: Path, contract: Contract) -> dg.AssetsDefinition:
                     yield from checks.results(wanted)
                 raise ending from error
             context.log.info(printable("\n".join(report.lines())))
-            version = dg.DataVersion(str(status.version))
-            yield dg.MaterializeResult(asset_key=name, metadata=figures(report, status), data_version=version)
+            # The figures are the whole run's, so only its last partition carries them.
+            last = context.partition_key_range.end if is_partitioned else None
+            context.add_asset_metadata(figures(report, status), name, last)
+            yield dg.MaterializeResult(asset_key=name, data_version=dg.DataVersion(str(status.version)))
         yield from checks.results(wanted)
 
     return load

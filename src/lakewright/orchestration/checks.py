@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 
 from lakewright.contract import SOURCE_FILE, Contract, Expectation
-from lakewright.errors import LakewrightError
 from lakewright.operations.report import counted, some
 from lakewright.orchestration import specs
 from lakewright.project import Project
@@ -70,8 +69,8 @@ class Checks:
         """A check that cannot look has failed: one that reported nothing would let downstream assets run."""
         try:
             return self.judges[check]()
-        except LakewrightError as error:
-            return Verdict(False, f"The check could not run: {error}")
+        except Exception as error:
+            return Verdict(False, self.project.settings.redact(f"The check could not run: {error}"))
 
     def results(self, keys: Iterable[dg.AssetCheckKey]) -> Iterator[dg.AssetCheckResult]:
         for key in sorted(keys, key=lambda key: (key.name == specs.SCHEMA, key.name)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,14 +71,15 @@ def schedule(root: Path, contract: Contract, partitions: dg.PartitionsDefinition
     """Raises ContractError if `schedule` is no cron expression."""
     name = contract.name
 
-    def tick(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+    def tick(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
         if busy := _busy(context.instance, name):
-            return busy
-        if contract.source is None:
+            yield busy
+        elif contract.source is None:
             latest = partitions.get_last_partition_key() if partitions else None
-            return [dg.RunRequest(partition_key=latest, tags={BACKLOG_TAG: name})]
-        backlog = Project(root).backlog(name)
-        return _requests(contract, backlog) or dg.SkipReason(_why_not(backlog))
+            yield dg.RunRequest(partition_key=latest, tags={BACKLOG_TAG: name})
+        else:
+            backlog = Project(root).backlog(name)
+            yield from _requests(contract, backlog) or [dg.SkipReason(_why_not(backlog))]
 
     try:
         return dg.ScheduleDefinition(

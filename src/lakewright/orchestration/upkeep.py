@@ -11,7 +11,6 @@ from pathlib import Path
 import dagster as dg
 
 from lakewright.contract import Contract
-from lakewright.errors import LakewrightError
 from lakewright.orchestration import specs
 from lakewright.orchestration.checks import FILES_WORTH_A_RUN, Checks
 from lakewright.orchestration.runs import failing_as_step, logging_project, printable
@@ -55,8 +54,9 @@ def health_sensor(root: Path, contracts: Sequence[Contract], job: dg.JobDefiniti
                 if _is_due(context.instance, checks, contract):
                     config = {"ops": {"optimize_and_vacuum": {"config": {"table": name}}}}
                     requests.append(dg.RunRequest(run_config=config, tags={UPKEEP_TAG: name}))
-            except LakewrightError as error:
-                context.log.warning(printable(f"{name}: {error}"))
+            except Exception as error:
+                # One table must not end the round; its checks have just reported the same error.
+                context.log.warning(printable(project.settings.redact(f"{name}: {error}")))
             if time.monotonic() > deadline:
                 break
         return dg.SensorResult(requests, asset_events=events, cursor=json.dumps(seen))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -23,16 +24,27 @@ from lakewright.quality.values import frame_of
 
 _TRUE_BETWEEN_BOUNDS = ("expect_column_values_to_be_between", "expect_column_values_to_not_be_null")
 _PROBE_ROWS = 16 << 10
+_THREADS = 2
 
 
 def judge_by_row(rules: Sequence[Rule], staged: StagedRows) -> list[Findings]:
     settled = [_judge_bounds(rule, staged.files) for rule in rules]
     tallies = {n: _Tally(rule, staged.names) for n, rule in enumerate(rules) if settled[n] is None}
     if tallies:
-        for rows in staged.windows(list(dict.fromkeys(name for n in tallies for name in rules[n].columns))):
-            for tally in tallies.values():
-                tally.add(tally.rule.select(rows))
+        _fill(list(tallies.values()), staged)
     return [found or tallies[n].findings() for n, found in enumerate(settled)]
+
+
+def _fill(tallies: Sequence[_Tally], staged: StagedRows) -> None:
+    """The rules judge one window side by side, while the next is read."""
+    windows = staged.windows(list(dict.fromkeys(name for tally in tallies for name in tally.rule.columns)))
+    with ThreadPoolExecutor(_THREADS, "lakewright") as pool:
+        rows = next(windows, None)
+        while rows is not None:
+            tasks = [pool.submit(tally.add, tally.rule.select(rows)) for tally in tallies]
+            rows = next(windows, None)
+            for task in tasks:
+                task.result()
 
 
 def _judge_bounds(rule: Rule, files: Sequence[DataFile]) -> Findings | None:

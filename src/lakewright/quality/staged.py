@@ -17,7 +17,7 @@ from lakewright.layout.read import read_file
 DELIVERY = "= delivery"
 """Holds each row's place in `StagedRows.names`. No contract can declare this name."""
 
-_WINDOW_BYTES = 24 << 20
+_WINDOW_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
