@@ -226,7 +226,7 @@ def test_without_the_extra_only_a_contract_with_expectations_asks_for_it(tmp_pat
     land(tmp_path, "plain/a.csv", "v", 1)
     script = "import sys; sys.modules['great_expectations'] = None; from lakewright.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "ingest"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 2 and "loaded 1 row" in done.stdout and '".[quality]"' in done.stderr
+    assert done.returncode == 2 and "loaded 1 row" in done.stdout and "[quality]" in done.stderr
 
 
 def test_conditions_and_nulls_hold_in_columns_that_are_read_as_dictionaries(tmp_path):

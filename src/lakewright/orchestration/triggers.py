@@ -77,9 +77,10 @@ def schedule(root: Path, contract: Contract, partitions: dg.PartitionsDefinition
         elif contract.source is None:
             latest = partitions.get_last_partition_key() if partitions else None
             yield dg.RunRequest(partition_key=latest, tags={BACKLOG_TAG: name})
+        elif requests := _requests(contract, backlog := Project(root).backlog(name)):
+            yield from requests
         else:
-            backlog = Project(root).backlog(name)
-            yield from _requests(contract, backlog) or [dg.SkipReason(_why_not(backlog))]
+            yield dg.SkipReason(_why_not(backlog))
 
     try:
         return dg.ScheduleDefinition(
