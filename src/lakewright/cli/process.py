@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import gc
 import os
@@ -15,6 +16,7 @@ _MALLOC_OPTIONS = {-1: 64 << 20, -2: 64 << 20, -3: 32 << 20}
 def claim_process() -> None:
     # A load makes few reference cycles, and collecting during imports costs a tenth of a small run.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # numpy starts a thread per core for linear algebra, which nothing here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Fresh pages are dear. Arrow's default allocator keeps giving them back, and so does glibc unless told not to.

@@ -222,7 +222,7 @@ def _repeated(keys: pa.Array, parents: Index) -> Index:
     """The keys that an earlier key of the same parent equals."""
     codes = keys.dictionary_encode(null_encoding="encode")
     pairs = parents.astype(np.int64) * len(codes.dictionary) + unwrap(codes.indices, np.int32)
-    ordered = np.sort(pairs)
+    ordered = np.sort(pairs.astype(np.int32) if len(pairs) and pairs[-1] + len(codes.dictionary) < 1 << 31 else pairs)
     if not (ordered[1:] == ordered[:-1]).any():
         return NO_ROWS
     order = np.argsort(pairs, kind="stable")

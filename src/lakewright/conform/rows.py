@@ -23,7 +23,7 @@ from lakewright.landing.matching import Matcher
 from lakewright.landing.values import Batch
 from lakewright.landing.vectors import Mask, is_true, is_valid, matches, text_bytes, wrap
 
-_SAMPLE = 512
+_SAMPLE = 1024
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ def _constant(text: str | None, count: int) -> pa.Array:
 
 def _encode_if_repetitive(_: pa.Field, array: pa.Array) -> pa.Array:
     """Repetitive text is cheaper to sort, write and compare as a dictionary."""
-    if array.type == pa.string() and len(array) >= 4 * _SAMPLE and len(array[:_SAMPLE].unique()) <= _SAMPLE // 4:
+    if array.type == pa.string() and len(array) >= 2 * _SAMPLE and len(array[:_SAMPLE].unique()) <= 0.75 * _SAMPLE:
         coded = array.dictionary_encode()
         return coded if len(coded.dictionary) <= len(array) // 4 else array
     return array

@@ -20,7 +20,7 @@ from lakewright.errors import HeldError
 from lakewright.layout.arrange import Arranger
 from lakewright.layout.model import Layout
 
-_MEMORY_PER_WORKER = 128 << 20
+_MEMORY_PER_WORKER = 256 << 20
 _PLACE = ContextVar("place", default=0)
 """The number of the running task within its source, by which a table without an order keeps that of its files."""
 
@@ -38,7 +38,7 @@ class LocalEngine:
     def stage(
         self, sources: Sequence[Source[Outcome]], layout: Layout, judge: Judge[Outcome] | None = None
     ) -> Staged[Outcome]:
-        workers = max(1, min(usable_cores(), self.memory_limit // _MEMORY_PER_WORKER))
+        workers = min(usable_cores(), max(1, self.memory_limit // _MEMORY_PER_WORKER))
         with Arranger(layout, self.memory_limit, workers) as arranger, _Workers(workers) as team:
 
             def run(tags: range) -> list[Outcome]:

@@ -47,7 +47,7 @@ def values_of(array: pa.Array) -> Values:
     if array.type != JSON_TEXT:
         return ArrowValues(array)
     tape = Tape(text_bytes(concat_text(array.storage.fill_null("null"), ","))[0][:-1].tobytes())
-    return JsonValues(tape, tape.children(np.zeros(1, np.int64))[1])
+    return JsonValues.after(tape, tape.children(np.zeros(1, np.int64))[1])
 
 
 class ArrowValues:

@@ -19,7 +19,7 @@ from lakewright.landing.json_values import JsonValues, find_invalid
 from lakewright.landing.limits import check_record_size
 from lakewright.landing.stream import read_head
 from lakewright.landing.values import Batch, Broken, Document, RecordText
-from lakewright.landing.vectors import Index, count_lines, cut, line_ends, lines_at, ranges
+from lakewright.landing.vectors import LF, Index, count_lines, cut, line_ends, lines_at, ranges
 
 _SAMPLE_BYTES = 1 << 16
 _WHOLE_OBJECT = re.compile(rb"\{.*\}\s*")
@@ -73,6 +73,8 @@ def _line_blocks(text: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:
 
 def parse_lines(block: bytes, first_line: int) -> Batch:
     """Records that stand one to a line. A line that is not a JSON object is broken."""
+    if (records := _plain_lines(block)) is not None:
+        return _batch(records, block, first_line, [])
     fenced = np.frombuffer(b"".join((b"[", block, b"]")), np.uint8)
     breaks = np.flatnonzero(line_ends(block))
     starts = skip_spaces(fenced, np.append(0, breaks + 1) + 1, 1) - 1
@@ -88,7 +90,24 @@ def parse_lines(block: bytes, first_line: int) -> Batch:
         clean = _blank(block, starts[bad], ends[bad])
     tape = Tape(clean)
     broken = Broken(first_line + numbers[bad], cut(data, starts[bad], ends[bad]), "is not a whole, valid JSON object")
-    return _batch(JsonValues(tape, tape.roots()), block, first_line, [broken] if bad.any() else [])
+    return _batch(JsonValues.after(tape, tape.roots()), block, first_line, [broken] if bad.any() else [])
+
+
+def _plain_lines(block: bytes) -> JsonValues | None:
+    """The records, if the block is valid and a new object starts each of its lines."""
+    try:
+        count = len(split_values(block))
+    except msgspec.DecodeError:
+        return None
+    tape = Tape(block)
+    records = JsonValues.after(tape, tape.roots())
+    starts_line = tape.data.take(records.starts[1:] - 1) == LF
+    lines = count_lines(block) + (not block.endswith(b"\n"))
+    return (
+        records
+        if count == len(records) == lines and starts_line.all() and (records.first_bytes == OBJECT).all()
+        else None
+    )
 
 
 def _blank(block: bytes, starts: Index, ends: Index) -> bytes:
@@ -119,7 +138,7 @@ def _parse_piece(piece: Piece, number: int) -> Batch:
         )
     tape = Tape(piece.text)
     tokens = tape.children(np.zeros(1, np.int64))[1] if piece.listed else tape.roots()
-    batch = _batch(JsonValues(tape, tokens), piece.text, piece.line, [])
+    batch = _batch(JsonValues.after(tape, tokens), piece.text, piece.line, [])
     return dataclasses.replace(batch, numbers=lambda: np.arange(number, number + len(tokens)))
 
 

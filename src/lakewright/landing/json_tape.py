@@ -16,7 +16,7 @@ from lakewright.landing.vectors import NO_ROWS, Index, Octets, escapers, ranges
 
 QUOTE, COMMA, COLON, BACKSLASH, SPACE = b'",:\\ '
 OBJECT, ARRAY, CLOSE_OBJECT = b"{[}"
-_CASE_BIT = 32  # Sets `[` to `{` and `]` to `}`.
+CASE_BIT = 32  # Sets `[` to `{` and `]` to `}`.
 LONGEST_PREFIX = 96
 _CACHED_BYTES = 256 << 10
 _VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
@@ -64,7 +64,7 @@ def _classify(data: Octets) -> Index:
     words = np.zeros((2, -(-len(data) // 64)), "<u8")
     for start in range(0, len(data), _CACHED_BYTES):
         part = data[start : start + _CACHED_BYTES]
-        folded = part | _CASE_BIT
+        folded = part | CASE_BIT
         marks = (part == COMMA) | (part == COLON) | (folded == OBJECT) | (folded == CLOSE_OBJECT)
         for row, mask in enumerate((part == QUOTE, marks)):
             bits = np.packbits(mask, bitorder="little")
@@ -74,7 +74,7 @@ def _classify(data: Octets) -> Index:
 
 def depth_steps(kinds: Octets) -> Index:
     """1 for an opening bracket, -1 for a closing one, 0 for the rest."""
-    folded = kinds | _CASE_BIT
+    folded = kinds | CASE_BIT
     steps: Index = (folded == OBJECT).view(np.int8) - (folded == CLOSE_OBJECT).view(np.int8)
     return steps
 
@@ -139,7 +139,9 @@ class Tape:
 
     def ends(self, tokens: Index) -> Index:
         """Where the string, number or word after each token ends."""
-        ends: Index = skip_spaces(self.data, self.positions[1:].take(tokens) - 1, -1) + 1
+        ends: Index = self.positions[1:].take(tokens, mode="wrap")
+        if self.data.take(ends - 1, mode="wrap").min(initial=255) <= SPACE:
+            ends = skip_spaces(self.data, ends - 1, -1) + 1
         return ends
 
     def closings(self, openers: Index) -> Index:
@@ -157,7 +159,7 @@ class Tape:
         firsts = level.bounds.take(ordinals)
         counts = level.bounds[1:].take(ordinals) - firsts
         single = np.flatnonzero(counts == 1)
-        counts[single] = (self.data.take(self.starts(openers.take(single))) | _CASE_BIT) != CLOSE_OBJECT
+        counts[single] = (self.data.take(self.starts(openers.take(single))) | CASE_BIT) != CLOSE_OBJECT
         if counts.sum() == len(level.leads):
             return counts, level.leads
         return counts, level.leads.take(ranges(firsts, counts))

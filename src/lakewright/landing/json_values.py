@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakewright.landing.json_tape import ARRAY, LONGEST_PREFIX, OBJECT, QUOTE, SPACE, Tape, skip_spaces, split_values
+from lakewright.landing.json_tape import (
+    ARRAY,
+    CASE_BIT,
+    LONGEST_PREFIX,
+    OBJECT,
+    QUOTE,
+    SPACE,
+    Tape,
+    skip_spaces,
+    split_values,
+)
 from lakewright.landing.limits import check_field_count
 from lakewright.landing.values import Collection, Member, Scalars, Shape
 from lakewright.landing.vectors import (
@@ -30,29 +42,39 @@ _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _GROUP = 64
 
 
+@dataclass(frozen=True)
 class JsonValues:
     """Values at one depth of a tape, in the order in which they stand."""
 
-    def __init__(self, tape: Tape, tokens: Index) -> None:
-        self.tape = tape
-        self.tokens = tokens
-        self.starts = tape.positions.take(tokens) + 1
-        self.first_bytes = tape.data.take(self.starts, mode="wrap")
-        if self.first_bytes.min(initial=255) <= SPACE:
-            self.starts = skip_spaces(tape.data, self.starts + (self.first_bytes <= SPACE), 1)
-            self.first_bytes = tape.data.take(self.starts, mode="wrap")
+    tape: Tape
+    tokens: Index
+    starts: Index
+    first_bytes: Index
+    stops: Index
+    """Where each ends, unless it is an object or an array."""
+
+    @classmethod
+    def after(cls, tape: Tape, tokens: Index) -> JsonValues:
+        starts = tape.positions.take(tokens, mode="wrap")
+        starts += 1
+        if (first_bytes := tape.data.take(starts, mode="wrap")).min(initial=255) <= SPACE:
+            starts = skip_spaces(tape.data, starts + (first_bytes <= SPACE), 1)
+            first_bytes = tape.data.take(starts, mode="wrap")
+        return cls(tape, tokens, starts, first_bytes, tape.ends(tokens))
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def _ends(self) -> Index:
-        ends = self.tape.ends(self.tokens)
-        if len(nested := np.flatnonzero((self.first_bytes == OBJECT) | (self.first_bytes == ARRAY))):
-            ends[nested] = self.tape.closings(self.tokens.take(nested) + 1)
+        if not (nested := (self.first_bytes | CASE_BIT) == OBJECT).any():
+            return self.stops
+        ends = self.stops.copy()
+        ends[nested] = self.tape.closings(self.tokens[nested] + 1)
         return ends
 
-    def take(self, rows: Index) -> JsonValues:
-        return JsonValues(self.tape, self.tokens.take(rows))
+    def take(self, rows: Index | slice) -> JsonValues:
+        first_bytes = np.ascontiguousarray(self.first_bytes[rows])
+        return JsonValues(self.tape, self.tokens[rows], self.starts[rows], first_bytes, self.stops[rows])
 
     def json(self) -> pa.Array:
         return cut(self.tape.data, self.starts, self._ends())
@@ -83,11 +105,13 @@ class JsonValues:
 
     def items(self) -> Collection:
         shape, counts, leads = self._open(ARRAY)
-        return Collection(shape, offsets_of(counts), JsonValues(self.tape, leads))
+        return Collection(shape, offsets_of(counts), JsonValues.after(self.tape, leads))
 
     def entries(self) -> Collection:
         shape, counts, leads = self._open(OBJECT)
-        return Collection(shape, offsets_of(counts), JsonValues(self.tape, leads + 1), JsonValues(self.tape, leads))
+        return Collection(
+            shape, offsets_of(counts), JsonValues.after(self.tape, leads + 1), JsonValues.after(self.tape, leads)
+        )
 
     def members(self) -> tuple[Shape, list[Member]]:
         shape, counts, leads = self._open(OBJECT)
@@ -102,13 +126,11 @@ class JsonValues:
         if len(filled) * width != len(leads):
             return []
         check_field_count(width)
-        names = JsonValues(self.tape, leads[:width]).scalars().array.to_pylist()
+        names = JsonValues.after(self.tape, leads[:width]).scalars().array.to_pylist()
         if len(set(names)) < width or not self._keys_repeat(leads, width):
             return []
-        columns = np.add(leads.reshape(-1, width).T, 1, order="C")
-        return [
-            Member(name, filled, JsonValues(self.tape, tokens)) for name, tokens in zip(names, columns, strict=True)
-        ]
+        values = JsonValues.after(self.tape, leads + 1)
+        return [Member(name, filled, values.take(slice(at, None, width))) for at, name in enumerate(names)]
 
     def _keys_repeat(self, leads: Index, width: int) -> bool:
         """Whether each object has, up to each colon, the very bytes that the first one has."""
@@ -122,14 +144,14 @@ class JsonValues:
         return bool((words.ravel()[width * count :] == words.ravel()[: -width * count]).all())
 
     def _members_by_key(self, counts: Index, leads: Index) -> list[Member]:
-        keys = JsonValues(self.tape, leads).scalars().array.dictionary_encode()
+        keys = JsonValues.after(self.tape, leads).scalars().array.dictionary_encode()
         check_field_count(len(keys.dictionary))
         codes = unwrap(keys.indices, np.int32).astype(np.uint16)
         order = np.argsort(codes, kind="stable")
         rows, tokens = np.repeat(np.arange(len(self)), counts).take(order), leads.take(order) + 1
         bounds = offsets_of(np.bincount(codes))
         return [
-            Member(name, rows[start:end], JsonValues(self.tape, tokens[start:end]))
+            Member(name, rows[start:end], JsonValues.after(self.tape, tokens[start:end]))
             for name, start, end in zip(keys.dictionary.to_pylist(), bounds, bounds[1:], strict=False)
         ]
 
@@ -165,4 +187,4 @@ def parse_cells(cells: pa.Array) -> tuple[Index, JsonValues]:
         rows = rows[~invalid]
         data, _ = text_bytes(take(cells, rows))
     tape = Tape(data.tobytes())
-    return rows, JsonValues(tape, tape.roots())
+    return rows, JsonValues.after(tape, tape.roots())

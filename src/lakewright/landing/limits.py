@@ -3,8 +3,8 @@
 from lakewright.contract.load import MAX_COLUMNS
 from lakewright.errors import HeldError
 
-BLOCK_BYTES = 4 << 20
-"""How much input one task parses: enough to hide Python's overhead, little enough to stay in cache."""
+BLOCK_BYTES = 8 << 20
+"""How much input one task parses: enough to hide Python's overhead, little enough for the last cache."""
 
 MAX_RECORD_BYTES = 32 << 20
 MAX_NESTING = 64

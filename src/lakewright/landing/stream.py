@@ -123,27 +123,31 @@ def to_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
         )
     decoder = codecs.getincrementaldecoder(encoding)()
     is_utf8 = codecs.lookup(encoding).name == "utf-8"
-    lines, pending = 1, b""
+    before, pending = 0, b""
     for block in itertools.chain(filter(None, [first[len(mark) :]]), blocks, [b""]):
         last = not block
         if not (is_utf8 and block.isascii() and not decoder.getstate()[0]):
             try:
                 block = decoder.decode(block, final=last).encode()
             except UnicodeError as error:
-                raise _undecodable(error, encoding, lines) from None
+                raise _undecodable(error, encoding, before) from None
         block, pending = pending + block, b""
         if block.endswith(b"\r") and not last:
             block, pending = block[:-1], b"\r"
         if block:
             yield block
-            lines += count_lines(block)
+            before += len(block)
 
 
-def _undecodable(error: UnicodeError, encoding: str, lines: int) -> HeldError:
+def _undecodable(error: UnicodeError, encoding: str, before: int) -> HeldError:
+    """Past the first block the place is given by its text, since counting lines would slow every file."""
     found = "the file is"
     if isinstance(error, UnicodeDecodeError):
-        line = lines + count_lines(error.object[: error.start].decode(error.encoding, "replace").encode())
-        found = f"line {line}: the byte 0x{error.object[error.start]:02X} is"
+        read = error.object[: error.start].decode(error.encoding, "replace")
+        place = f"line {1 + count_lines(read.encode())}"
+        if before:
+            place = f"at {(before + error.start) / 1e6:.1f} MB, after {read[-60:]!r}"
+        found = f"{place}: the byte 0x{error.object[error.start]:02X} is"
     return HeldError(
         f"{found} not {encoding} text. Set `source.encoding` (Excel on Windows saves cp1252; "
         "utf-16-le needs no byte-order mark), "

@@ -14,6 +14,7 @@ Octets = NDArray[np.uint8]
 
 NO_ROWS: Index = np.empty(0, np.int64)
 LF, CR = 10, 13
+_CACHED = 1 << 19
 
 
 def byte_set(members: bytes) -> Mask:
@@ -146,7 +147,10 @@ def line_ends(block: bytes) -> Mask:
 
 
 def count_lines(block: bytes) -> int:
-    return int(np.count_nonzero(line_ends(block)))
+    if b"\r" in block:
+        return int(np.count_nonzero(line_ends(block)))
+    data = np.frombuffer(block, np.uint8)
+    return sum(int(np.count_nonzero(data[at : at + _CACHED] == LF)) for at in range(0, len(data), _CACHED))
 
 
 def lines_at(block: bytes, positions: Index, first_line: int) -> Index:

@@ -29,7 +29,7 @@ _MAX_SORT_BYTES = 768 << 20
 """Keeps a column's text well inside 32-bit offsets."""
 
 _SMALL_BYTES = 1 << 20
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 8 << 20
 _MAX_SMALL_ARRAYS = 10_000
 
 

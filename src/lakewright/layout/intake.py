@@ -122,7 +122,7 @@ class Intake:
         bounds = np.concatenate([[0], np.cumsum(np.bincount(places))])
         # A block for each partition frees its memory as soon as that partition is written.
         most = table.get_total_buffer_size() // (_MIN_SEPARATE_BYTES_PER_COLUMN * table.num_columns)
-        if len(partitions) > min(most, _MAX_SEPARATE_BLOCKS) or self._shelf.spilled:
+        if len(partitions) > min(most, _MAX_SEPARATE_BLOCKS) or self._shelf.spilled or self._shelf.is_roomy:
             self._keep(gather(table, order), origins, partitions, bounds)
             return
         for number, rows in enumerate(np.split(order, bounds[1:-1])):

@@ -84,6 +84,10 @@ class Shelf:
                 self._held -= self._freed.pop()
             return self._held
 
+    @property
+    def is_roomy(self) -> bool:
+        return self.held < self.limit // 2
+
     def put(self, table: pa.Table) -> Block:
         """`table` must be in one chunk, and own its buffers."""
         block, size = Block(table), table.get_total_buffer_size() + _BYTES_PER_ARRAY * table.num_columns

@@ -162,7 +162,7 @@ class LedgeredTable:
             ledger.manifest,
             id=ledger_id,
             segments=segments,
-            facts={**ledger.facts, ERASED: erased} if erased else ledger.facts,
+            facts={**ledger.facts, ERASED: erased} if erased else ledger.manifest.facts,
             parent=base.state.ledger_id or 0,
             rejects=rejects,
             horizon=_horizon(base),

@@ -171,8 +171,13 @@ class IcebergState:
             current = self._snapshot.snapshot_id == self._metadata.current_snapshot_id
             snapshot_id = None if current else self._snapshot.snapshot_id
             scan = self._table.scan(selected_fields=tuple(columns or ("*",)), snapshot_id=snapshot_id)
-            for batch in scan.to_arrow_batch_reader():
-                yield batch.select(columns) if columns else batch
+            from pyiceberg.io.pyarrow import ArrowScan
+
+            reader = ArrowScan(scan.table_metadata, scan.io, scan.projection(), scan.row_filter)
+            # One file at a time, the smallest first: the library would read them all at once.
+            for task in sorted(scan.plan_files(), key=lambda task: task.file.file_size_in_bytes):
+                for batch in reader.to_record_batches([task]):
+                    yield batch.select(columns) if columns else batch
 
     def references(self, horizon: int) -> References:
         metadata, expiring, relative = self._metadata, self._expiring(horizon), self.folder.relative
