@@ -72,7 +72,7 @@ def take(array: pa.Array, rows: Index) -> pa.Array:
 
 
 def scatter(length: int, parts: Sequence[tuple[Index | None, pa.Array]]) -> pa.Array:
-    """Put each part's values at its rows, which ascend (None is every row). Later parts win, and the other rows are null."""
+    """Each part's values at its rows, which ascend (None is every row). Later parts win; other rows are null."""
     if len(parts) == 1 and len(parts[0][1]) == length:
         return parts[0][1]
     picks, start = np.full(length, -1, np.int64), 0

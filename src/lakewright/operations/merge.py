@@ -125,7 +125,9 @@ class Contest:
             return table
 
         self.database.register("stream", pa.RecordBatchReader.from_batches(self.stream_schema, batches()))
-        self.database.execute(statement)
+        # DuckDB takes a stream for tiny, and would build its hash table from it.
+        self.database.execute("set disabled_optimizers = 'join_order,build_side_probe_side'")
+        self.database.execute(statement).execute("reset disabled_optimizers")
         if failures:
             raise failures[0]
 
