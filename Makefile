@@ -27,7 +27,7 @@ soak: .venv/.all  ## The long run of crashes, races and fuzzing
 	SOAK=1 HYPOTHESIS_PROFILE=soak $(BIN)/pytest -q -n 2 tests/promises tests/reading tests/contract
 
 bench: .venv/.bench  ## Every figure in docs/performance.md
-	for part in load inputs_of_all_kinds changes small scale orchestration spark; do $(BIN)/python benchmarks/$$part.py || exit; done
+	for part in values load inputs_of_all_kinds changes small stores scale orchestration spark; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -39,4 +39,4 @@ $(BIN)/python:
 	$(INSTALL) '.[all,dev]' && $(COMPILE) && touch $@
 
 .venv/.bench: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[all,bench]' && $(COMPILE) && touch $@
+	$(INSTALL) '.[all,dev,bench]' && $(COMPILE) && touch $@
