@@ -69,6 +69,7 @@ class Arranger:
     def __exit__(self, *_: object) -> None:
         self._intake.blocks.clear()
         self._shelf.close()
+        self._release()
 
     def add(self, table: pa.Table, tag: int, place: int = 0) -> None:
         """Take rows that have the layout's columns by name, in its types or carried ones; a missing column is null."""
@@ -111,6 +112,8 @@ class Arranger:
         values = [dict(zip(names, partition, strict=True)) for partition in self._intake.partitions]
 
         def write_job(job: _Job) -> list[DataFile]:
+            if self._shelf.spilled:
+                self._release()
             if len(job.partitions) == 1:
                 rows = sum(piece.stop - piece.start for piece in job.pieces)
                 return writer.write(values[job.partitions[0]], sorter.runs(job.pieces), rows)
@@ -143,6 +146,11 @@ class Arranger:
                     return
                 ready, self._small, self._small_bytes = self._small, {}, 0
         self._take_in(ready)
+
+    def _release(self) -> None:
+        """The allocator keeps what many small blocks leave free, and cannot make large ones of it."""
+        if self._shelf.peak > self._memory_limit // 4:
+            pa.default_memory_pool().release_unused()
 
     def _new_origin(self, tag: int, place: int) -> int:
         self._origins[tag].append(len(self._tags))

@@ -91,6 +91,7 @@ class RunSorter:
         places = np.arange(1, count + 1) * sample.num_rows // (count + 1)
         splitters = gather(sample, in_full(ordering(sample), sample.num_rows)[places])
         for key_range in self._distribute(pieces, splitters, ordering):
+            pa.default_memory_pool().release_unused()
             yield from self.runs(key_range, ordering)
 
     def _bundles(self, pieces: list[Piece], limit: int) -> list[list[Piece]]:

@@ -70,6 +70,7 @@ class Shelf:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.spilled = False
+        self.peak = 0
         self._held = 0
         self._freed: deque[int] = deque()
         self._lock = threading.Lock()
@@ -91,6 +92,7 @@ class Shelf:
     def put(self, table: pa.Table) -> Block:
         """`table` must be in one chunk, and own its buffers."""
         block, size = Block(table), table.get_total_buffer_size() + _BYTES_PER_ARRAY * table.num_columns
+        self.peak = max(self.peak, self.held + size)
         if self.held + size > self.limit:
             self._spill(block)
             return block
