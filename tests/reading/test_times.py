@@ -42,8 +42,14 @@ def test_spellings_with_one_meaning_load():
                 "2026-10-25T02:30:00+02:00": utc(2026, 10, 25, 0, 30),
             },
         ),
-        ({"type": "date", "formats": ["%Y%m%d"]}, {"20260304": MARCH_4, "2026034": Rejected(), "2026-03-04": Rejected()}),
-        ({"type": "date", "formats": ["%d/%m/%y", "%Y-%j"]}, {"4/3/26": MARCH_4, "2026-063": MARCH_4, "2026-366": Rejected()}),
+        (
+            {"type": "date", "formats": ["%Y%m%d"]},
+            {"20260304": MARCH_4, "2026034": Rejected(), "2026-03-04": Rejected()},
+        ),
+        (
+            {"type": "date", "formats": ["%d/%m/%y", "%Y-%j"]},
+            {"4/3/26": MARCH_4, "2026-063": MARCH_4, "2026-366": Rejected()},
+        ),
         ({"type": "date", "formats": ["excel"]}, {"46085": MARCH_4, "60": Rejected(), "46085.5": Rejected()}),
         ({"type": "timestamp", "formats": ["excel"]}, {"46085.4166666667": utc(2026, 3, 4, 10)}),
         (
@@ -80,7 +86,8 @@ def test_local_times_agree_with_zoneinfo(times, zone, spelling):
     assert found == [each.pop() if len(each) == 1 else Rejected() for each in readings]
 
 
-iso = r"[0129]0[0-9]{2}-[01][0-9]-[0-3][0-9]([T ][0-2][0-9](:?[0-6][09](:[0-6][09](\.[0-9]{0,8})?)?)?(Z|[-+][0-2][09](:?[036]0)?)?)?"
+clock = r"[T ][0-2][0-9](:?[0-6][09](:[0-6][09](\.[0-9]{0,8})?)?)?(Z|[-+][0-2][09](:?[036]0)?)?"
+iso = rf"[0129]0[0-9]{{2}}-[01][0-9]-[0-3][0-9]({clock})?"
 
 
 @given(st.from_regex(iso, fullmatch=True), st.sampled_from(["date", "timestamp", "timestamp_ntz"]))
