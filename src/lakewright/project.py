@@ -255,7 +255,7 @@ class Project:
         try:
             yield
         except OSError as error:
-            advice = "The table holds only whole, finished steps. Check free space, rights and the connection; then run again."
+            advice = "Only whole steps were committed. Check free space, rights and the connection; then run again."
             raise StorageError(self.settings.redact(f"{name}: {str(error).rstrip('.')}. {advice}")) from None
         except LakewrightError as error:
             if any(self.settings.redact(str(each)) != str(each) for each in _chain(error)):

@@ -82,7 +82,7 @@ class FileCheck:
             if (values.null_count and stats.nulls == 0) or (
                 values.null_count < len(values) and stats.nulls == self.file.rows
             ):
-                yield f"has another number of nulls in `{name}` than the table's metadata says, so queries can miss rows"
+                yield f"has other nulls in `{name}` than the table's metadata says, so queries can miss rows"
             if pa.types.is_dictionary(values.type):
                 values = values.dictionary.take(values.indices.unique())
             if stats.lower is None and stats.upper is None:
