@@ -57,8 +57,8 @@ class S3:
     endpoint: str
     catalog: str
     shell: tuple[str, ...]
-    start: Callable[[], None]
-    stop: Callable[[], None]
+    start: Callable[[], None] | None = None
+    stop: Callable[[], None] | None = None
 
     @property
     def options(self):

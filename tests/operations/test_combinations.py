@@ -176,3 +176,30 @@ def test_replay_reads_with_todays_escape(delta):
     delta.declare(columns={"id": "int", "s": "string"}, max_rejected=1).load({"a.csv": 'id,s\n1,"a\\"b"\n2,c\n'})
     delta.declare(source={"path": "*", "escape": "\\"}).replay()
     assert delta.rows() == [[1, 'a"b'], [2, "c"]]
+
+
+def test_a_reload_does_not_load_a_skipped_copy(delta):
+    delta.declare(on_duplicate="skip").load({"a.csv": "id\n1\n"})
+    delta.load({"a (1).csv": "id\n1\n"})
+    assert (len(delta.ingest(reload=True).skipped), delta.ids()) == (1, [1])
+
+
+def test_copies_that_are_all_rejects_are_duplicates_too(delta):
+    assert len(delta.declare(max_rejected=1).load({"a.csv": "id\nx\n", "b.csv": "id\nx\n"}).held) == 1
+
+
+def test_a_dotted_name_can_be_a_rename(delta):
+    assert (
+        "rename" in delta.declare(columns={"id": "int", "n": "int"}).load({"a.csv": "id,n.net\n1,5\n"}).held[0].reason
+    )
+
+
+def test_a_file_that_an_expectation_holds_vouches_for_no_other(delta):
+    positive = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "id", "min_value": 0}}
+    delta.declare(
+        columns={"id": "int", "s": "string"}, expectations=[positive], on_duplicate="skip", on_change="replace"
+    )
+    delta.load({"log.csv": "id,s\n1,a\n"})
+    bad, rotated = "id,s,x\n-1,a,b\n", {"log.csv": "id,s\n-2,a\n", "log.1.csv": "id,s\n1,a\n"}
+    report = delta.load({"a.csv": bad, "b.csv": bad, "c.csv": "id,x\n2,c\n"} | rotated)
+    assert (len(report.held), report.skipped, delta.ids()) == (5, (), [1])

@@ -1,5 +1,6 @@
 """Racing operations all finish, and leave what they would have left one after the other."""
 
+import functools
 import itertools
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,16 @@ PAIRS = [
     for mode in ("append", "merge")
     for pair in itertools.product(OPERATIONS, repeat=2)
 ]
+
+
+@pytest.fixture(autouse=True)
+def unshared_locks(monkeypatch):
+    """In Python 3.11 all instances share a `cached_property`'s lock, which an operation that we halt may hold."""
+
+    def get(self, instance, _=None):
+        return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
+
+    monkeypatch.setattr(functools.cached_property, "__get__", get)
 
 
 def finishes(task):

@@ -185,6 +185,11 @@ def test_every_record_is_a_row_or_a_reject(text):
     [
         ("id,name\n1,a\nid,name,x\n3,c,9\n", COLUMNS | {"x": "int"}, [[1, "a", None]], [3, 4]),
         ("id,name\n1,a\n2,id name x\n", COLUMNS | {"x": "int"}, [[1, "a", None], [2, "id name x", None]], []),
+        ("id\n1\n2\nid,name\n3,c\n", COLUMNS, [[1, None], [2, None]], [4, 5]),
+        ("id,x\n1,q\n\nid,name,total\n", COLUMNS, [[1, None]], [4]),
+        ("name\na\nid name\n7 b\n", COLUMNS, [[None, "a"], [None, "id name"], [None, "7 b"]], []),
+        ("ID,2026\nRegion,EU\nBy,us\n\nid,name,x\n1,a,b\n", COLUMNS, [[1, "a"]], []),
+        ("\ufeffa,b\n1,2\n\ufeffa,b\n", {"a": "string", "b": "string"}, [["1", "2"]], [3]),
         ("id ,name \n1,a\n", COLUMNS, [[1, "a"]], []),
         ("Units by id and name\nid,name\n1,a\n", COLUMNS, [[1, "a"]], []),
         ("Year,2026\n\nyear,total\n2026,5\n", {"year": "int"}, [[2026]], []),
@@ -201,6 +206,7 @@ def test_no_record_is_taken_for_a_title_or_a_header(data, columns, rows, lines):
     ("data", "columns", "source", "words"),
     [
         ("1,a\n\nid,name\n3,c\n", COLUMNS, {}, "above the header"),
+        ("1,a\n2,b\nid,name,x\n3,c,d\n", COLUMNS, {}, "above the header"),
         ("x,y\nz,w\na,b\nq,r\n", {"a": "string", "b": "string"}, {}, "above the header"),
         ("a;2,5\n", {"s": "string", "n": "double"}, {"header": False}, "source.delimiter"),
         ("n\n1.000\n", {"n": "int"}, {}, "source.decimal"),
@@ -210,7 +216,7 @@ def test_no_record_is_taken_for_a_title_or_a_header(data, columns, rows, lines):
         ("1,a\n".encode("utf-16-le"), COLUMNS, {"header": False}, "source.encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0), COLUMNS, {}, "gzip"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_guess_that_could_be_wrong_is_not_made(data, columns, source, words):
     assert words in read(data, columns, source=source).held

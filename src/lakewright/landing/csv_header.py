@@ -134,6 +134,9 @@ def _best_reading(
         reading = max(readings, key=lambda each: (each.rank, each.exact))
         settled = best is not None and _is_plain(best, len(columns))
         if reading.columns and (best is None or _outdoes(reading, best, settled)):
+            if best and _has_records(best, lines[best.number + best.lines : number]):
+                # Two headers, as in exports that were joined. Under the first, the later lines are rejects.
+                break
             best, settled = reading, False
         if settled or (best and best.is_unbeatable):
             break
@@ -144,6 +147,14 @@ def _outdoes(later: _Reading, earlier: _Reading, earlier_is_plain: bool) -> bool
     if not earlier_is_plain:
         return later.rank > earlier.rank
     return later.dialect.delimiter in _USUAL and (later.rank, later.exact) > (earlier.rank, earlier.exact)
+
+
+def _has_records(header: _Reading, below: list[str]) -> bool:
+    """Whether it is a header with records, rather than a title such as `Date,2026-04-01` with more titles."""
+    widths = (len(_split([line], header.dialect)[0]) for line in below)
+    records = len(list(itertools.takewhile(len(header.names).__eq__, widths)))
+    is_title = any(name.strip() and _FIGURE.fullmatch(name.strip()) for name in header.names)
+    return not is_title and records > (0 if header.exact else 1)
 
 
 def _is_plain(reading: _Reading, declared: int) -> bool:
@@ -206,11 +217,12 @@ def _record_above(lines: list[str], header: _Reading, matcher: Matcher, columns:
     matches = [matcher.match(name) for name in header.names]
     kinds = [columns[match[0]].type.kind if match and match[0] in columns else None for match in matches]
     numeric = [at for at, kind in enumerate(kinds) if kind in (*_NUMBERS, *TIMES)]
-    full = 0
+    full = figures = 0
     for number in range(header.number):
         cells = [cell.strip() for cell in _split(lines[number : number + 1], header.dialect)[0]]
         fits = len(cells) == len(kinds) and 2 * sum(map(bool, cells)) > len(cells)
-        if fits and any(cells[at] for at in numeric) and all(_FIGURE.fullmatch(cells[at]) for at in numeric):
+        numbers = [cells[at] for at in numeric if at < len(cells)]
+        if any(numbers) and all(map(_FIGURE.fullmatch, numbers)) and (fits or (figures := figures + 1) > 1):
             return number
         full = full + 1 if fits else 0
     return header.number - full if full > 1 and len(kinds) > 1 and not numeric else None

@@ -117,7 +117,7 @@ def _without_headers(block: CsvText, fields: Fields, names: list[str]) -> Fields
     """Where exports were joined the header comes again, and no type would reject it."""
     repeats = np.ones(len(fields.columns[0]), bool)
     for name, column in zip(names, fields.columns, strict=True):
-        if not (repeats := repeats & is_true(pc.equal(column.fill_null(""), name))).any():
+        if not (repeats := repeats & is_true(pc.is_in(column.fill_null(""), pa.array([name, f"\ufeff{name}"])))).any():
             return fields
     (starts, ends), kept = fields.spans(), np.flatnonzero(~repeats)
     lines, raw = (

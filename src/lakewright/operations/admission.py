@@ -54,6 +54,18 @@ def admit(contract: Contract, ledger: Ledger | None, read: Sequence[tuple[Job, R
     return verdicts
 
 
+def readmit(
+    contract: Contract, ledger: Ledger | None, read: Sequence[tuple[Job, Reading]], earlier: Verdicts
+) -> dict[str, str]:
+    """The files that passed or were skipped only thanks to one that has been held since."""
+    again = admit(contract, ledger, [each for each in read if each[0].name not in earlier.held])
+    disputed = earlier.skipped.keys() ^ again.skipped.keys()
+    reasons = earlier.skipped | again.skipped
+    held = {name: f"the file {reasons[name]}, and that or its correction is held." for name in disputed} | again.held
+    skipped = {name: reason for name, reason in earlier.skipped.items() if name not in held}
+    return held and held | readmit(contract, ledger, read, Verdicts(earlier.held | held, skipped))
+
+
 def remember_columns(facts: Mapping[str, Any], readings: Sequence[Reading]) -> dict[str, Any]:
     met = dict.fromkeys([*facts.get(MET, ()), *(name for reading in readings for name in reading.unknown)])
     delivered = set(facts.get(DELIVERED, ())).union(*(reading.brought for reading in readings))
@@ -75,7 +87,7 @@ def _looks_renamed(contract: Contract, reading: Reading, met: set[str], delivere
     strangers = [
         name
         for name in reading.unknown
-        if name not in met and name not in delivered and (flattened or name.partition(".")[0] not in contract.columns)
+        if name not in met and name not in delivered and (flattened or name.partition(".")[0] not in reading.brought)
     ]
     if not (missing and strangers):
         return None
@@ -100,7 +112,7 @@ def _would_empty(contract: Contract, job: Job, reading: Reading) -> str | None:
 def _find_duplicates(
     contract: Contract, ledger: Ledger | None, read: Sequence[tuple[Job, Reading]], verdicts: Verdicts
 ) -> None:
-    read = [(job, reading) for job, reading in read if reading.rows]
+    read = [(job, reading) for job, reading in read if reading.rows or reading.rejected]
     # The bytes of a file that is being replaced are about to leave the table, as when a log is rotated.
     replaced = {job.name for job, _ in read if job.replaces}
     same_bytes = ledger.find("hash", [reading.hash for _, reading in read]) if ledger and read else []
@@ -110,7 +122,7 @@ def _find_duplicates(
     own = {job.file.path for job, _ in read}
     packed_otherwise = [e for e in ledger.find("path", list(set(spellings) - own)) if e.rows] if ledger and read else []
     twins = {(_unpacked(e.path), e.records): e.name for e in (packed_otherwise)}
-    for job, reading in sorted(read, key=lambda each: not each[0].earlier):
+    for job, reading in sorted(read, key=lambda each: (not each[0].replaces, not each[0].earlier)):
         first, state = firsts.setdefault((reading.hash, _occasion(contract, job.file.path)), (job.name, "loaded"))
         twin = twins.setdefault((_unpacked(job.file.path), reading.rows + reading.rejected), job.name)
         if job.replaces or job.delivery > 1 or first == twin == job.name:

@@ -13,7 +13,7 @@ from lakewright.contract import Contract
 from lakewright.engines.delivery import Delivery, Reading
 from lakewright.engines.protocol import Engine
 from lakewright.layout.model import Layout
-from lakewright.operations.admission import Verdicts, admit
+from lakewright.operations.admission import Verdicts, admit, readmit
 from lakewright.operations.loads import Loaded, LoadReport
 from lakewright.operations.merge import SUPERSEDED_FOREIGN, find_setbacks
 from lakewright.operations.publish import LAST_DELIVERY, Bookkeeping, Published, Staging, publish, stage
@@ -52,10 +52,14 @@ class Loader:
         jobs, loaded_at = step.survey.jobs, datetime.now(UTC)
         verdicts, staging = self._stage(step, snapshot, layout, loaded_at)
         with staging:
-            hashes = {name: reading.hash for name, reading in staging.readings.items()}
+            read = [(job, staging.readings[job.name]) for job in jobs]
+            hashes = {job.name: reading.hash for job, reading in read}
             staging.forget(verdicts.held | verdicts.skipped)
-            if not (step.whole and verdicts.held):
-                verdicts.held |= self._screen(step, staging, snapshot)
+            if not (step.whole and verdicts.held) and (screened := self._screen(step, staging, snapshot)):
+                verdicts.held |= screened
+                verdicts.held |= readmit(self.contract, snapshot.ledger if snapshot else None, read, verdicts)
+                verdicts.skipped = {name: why for name, why in verdicts.skipped.items() if name not in verdicts.held}
+                staging.withdraw({name: why for name, why in verdicts.held.items() if name in staging.readings})
             held = (*step.survey.held, *_notes(jobs, verdicts.held))
             if step.whole and held:
                 note = "The table stays as it is until no file is held."
@@ -106,15 +110,6 @@ class Loader:
                 setbacks := find_setbacks(self.contract, snapshot, staging.layout, staged, changed, memory)
             )
             held |= setbacks
-        if self.contract.mode == "append" and self.contract.on_duplicate != "load":
-            staying = {job.replaces.hash: job.name for job in step.survey.jobs if job.replaces and job.name in held}
-            copies = {
-                name: f"the file has the bytes that {staying[reading.hash]} was loaded with, whose correction is held."
-                for name, reading in staging.readings.items()
-                if reading.rows and reading.hash in staying
-            }
-            staging.withdraw(copies)
-            held |= copies
         return held
 
     def _entry(self, job: Job, content_hash: str, reading: Reading | None, loaded_at: datetime) -> Entry:
