@@ -98,7 +98,9 @@ def test_bounds_and_counts_are_those_of_the_data(tmp_path):
                 pc.struct_field(rows[path[0]], list(path[1:])).to_pylist() if path[1:] else rows[path[0]].to_pylist()
             )
             numbers = [value for value in values if value is not None and value == value]
-            assert (stats.lower, stats.upper, stats.nulls) == (min(numbers), max(numbers), values.count(None))
+            # Bounds that leave NaN out would make readers skip it, so a column with NaN has none.
+            bounds = (None, None) if stats.nans else (min(numbers), max(numbers))
+            assert (stats.lower, stats.upper, stats.nulls) == (*bounds, values.count(None))
             assert (stats.nans or 0) == len(values) - len(numbers) - stats.nulls
             assert (described.stats[path].lower, described.stats[path].upper) == (stats.lower, stats.upper)
 

@@ -16,6 +16,7 @@ from servers import s3_server
 from lakewright import Project
 from lakewright.engines.spark.engine import SparkEngine
 from lakewright.errors import AuditError, StorageError, UsageError
+from lakewright.landing import limits
 from lakewright.layout.names import batch_of
 
 COLUMNS = {"id": "int", "day": "date", "amount": "decimal(8,2)", "tags": "array<string>"}
@@ -209,7 +210,7 @@ def test_large_files_are_read_in_parts_on_spark(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(Project, "engine", SparkEngine(project.settings, progress, spark, task_bytes=4 << 20))
     project.ingest("t")
     monkeypatch.undo()
-    assert max(read) < 5 << 20
+    assert max(read) <= limits.BLOCK_BYTES < min(len(files["a.csv"]), len(files["b.jsonl"]))
     local, parted = (trial.read().sort_by([("_source_file", "ascending"), ("id", "ascending")]) for trial in trials)
     assert (parted.num_rows, parted) == (239_998, local)
     assert trials[1].rejects().rejects == trials[0].rejects().rejects

@@ -48,6 +48,11 @@ def remote(request, s3, tmp_path):
     return Lake(tmp_path, "iceberg", catalog=catalog, namespace="sales", **settings)
 
 
+# SeaweedFS's REST catalog lets several racing creates or commits all succeed, so it cannot serve racing writers.
+atomic = pytest.mark.parametrize("remote", ["delta", "postgres"], indirect=True)
+
+
+@atomic
 def test_racing_runs_load_each_file_once(remote):
     remote.declare(partition_by=["v"], sort_by=["id"])
     landing = Folder(remote.settings.landing, remote.settings.storage_options)
@@ -61,6 +66,7 @@ def test_racing_runs_load_each_file_once(remote):
     assert not Project(remote.root).verify("t", deep=True).needs_attention
 
 
+@atomic
 def test_eight_racing_writers_all_finish(remote):
     with ThreadPoolExecutor(8) as pool:
         versions = pool.map(lambda number: [remote.load("shared", 100), remote.load(f"{number}", number)], range(8))
