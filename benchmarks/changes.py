@@ -54,17 +54,6 @@ def merge():
         race(f"60,000 rows merged, {name}", *contenders)
 
 
-def upsert():
-    root, landing, restore = loaded("merge_iceberg", format="iceberg", **KEY)
-    (landing / "update.csv").write_bytes((update := changed_rows("spread", "true")).read_bytes())
-    race(
-        "60,000 rows merged, spread, in Iceberg",
-        ours("Lakewright", root, prepare=restore),
-        peer("PyIceberg's upsert", "plain.py", "merge_iceberg", root / "lake", update, prepare=restore),
-        rounds=1,
-    )
-
-
 def correct():
     root, landing, _ = loaded("correct", on_change="replace")
     (landing / "small.csv").write_bytes(changed_rows("hundred", "year(l_shipdate) = 1995", 100).read_bytes())
@@ -165,4 +154,4 @@ def replay():
 
 
 if __name__ == "__main__":
-    main({"merge": merge, "upsert": upsert, "correct": correct, "optimize": optimize, "read": read, "replay": replay})
+    main({"merge": merge, "correct": correct, "optimize": optimize, "read": read, "replay": replay})

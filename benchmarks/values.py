@@ -15,7 +15,7 @@ from lakewright import Project
 def fingerprints(rows, columns):
     """The count, and sums of hashes for each column and for whole rows."""
     sums = ", ".join(f"sum(hash({names}))" for names in (*columns, ", ".join(columns)))
-    return rows.aggregate(f"count(*), {sums}").fetchone()
+    return rows.aggregate(f"count(*), {sums}").fetchall()[0]
 
 
 def check(workload):

@@ -59,11 +59,6 @@ def merge_delta(folder, path):
     merge.when_matched_update_all().when_not_matched_insert_all().execute()
 
 
-def merge_iceberg(lake, path):
-    table = iceberg(lake)
-    table.upsert(csv_as(path, table.schema().as_arrow()), join_cols=["l_orderkey", "l_linenumber"])
-
-
 def delete_delta(folder, name):
     delta(folder).delete(f"_source_file = '{name}'", writer_properties=zstd())
 

@@ -13,6 +13,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from lakewright.allocator import keep_freed_pages
 from lakewright.contract import Contract, load_contract, load_settings
 from lakewright.contract.names import suggest
 from lakewright.contract.settings import MIN_MEMORY
@@ -67,6 +68,7 @@ class Project:
             )
         if memory_limit is not None and memory_limit < MIN_MEMORY:
             raise UsageError("The memory limit must be at least 64MB.")
+        keep_freed_pages()
         settings = load_settings(self.root)
         self.settings = dataclasses.replace(
             settings,

@@ -1,16 +1,14 @@
-"""Settings that suit a process of our own. The Python API leaves its caller's process alone."""
+"""Settings that suit a process of our own, and not that of a caller of the Python API."""
 
 from __future__ import annotations
 
 import atexit
-import ctypes
 import gc
 import os
 import signal
 import sys
 
-_MALLOC_OPTIONS = {-1: 64 << 20, -2: 64 << 20, -3: 32 << 20}
-"""glibc's trim threshold, top pad and mmap threshold."""
+from lakewright.allocator import keep_freed_pages
 
 
 def claim_process() -> None:
@@ -19,11 +17,7 @@ def claim_process() -> None:
     atexit.register(gc.freeze)
     # numpy starts a thread per core for linear algebra, which nothing here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Fresh pages are dear. Arrow's default allocator keeps giving them back, and so does glibc unless told not to.
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-        for option, value in _MALLOC_OPTIONS.items():
-            mallopt(option, value)
+    keep_freed_pages()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
