@@ -38,7 +38,12 @@ def finishes(task):
     return True
 
 
-@pytest.mark.parametrize(("format", "mode", "one", "other"), PAIRS if SOAK else random.Random(8).sample(PAIRS, 20))
+REBUILDS = [pair for pair in PAIRS if pair[1] == "merge" and set(pair[2:]) == {"reload", "ingest"}]
+"""Always run: a rebuild must keep the deletes of a load that gets in between."""
+SAMPLE = sorted({*REBUILDS, *random.Random(8).sample(PAIRS, 20)})
+
+
+@pytest.mark.parametrize(("format", "mode", "one", "other"), PAIRS if SOAK else SAMPLE)
 def test_a_pair_equals_some_serial_order(tmp_path, format, mode, one, other):
     scene, rng = Scene(tmp_path, format, mode), random.Random(format + mode + one + other)
     first, second = scene.task(one), scene.task(other)
