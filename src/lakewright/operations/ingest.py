@@ -203,8 +203,8 @@ def _whole_table(run: _Run, listing: Listing) -> Step | LoadReport:
     loaded = run.ledger.find("state", ["loaded"]) if run.ledger else []
     if contract.mode != "replace":
         if run.is_merged:
-            # A rebuild forgets every delete, so it must also read what another run has loaded since this one began.
-            run.started = datetime.now(UTC)
+            # A rebuild forgets every delete, so it reads every delivery, whenever and by whichever clock it was loaded.
+            run.started = datetime.max.replace(tzinfo=UTC)
         step = run.step(in_order(listing.ready), last=True)
         found = {job.name for job in step.survey.jobs if job.replaces} | {note.path for note in step.survey.held}
         lost = [entry for entry in loaded if entry.name not in found and entry.loaded_at < run.started]
