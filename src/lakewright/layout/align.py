@@ -80,13 +80,14 @@ def _inner_arrays(array: pa.Array) -> list[pa.Array]:
 
 def join(parts: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
     """The parts end to end in one chunk, in the columns and types of `schema`."""
-    names = schema.names
+    chunks = chunks_of(parts, schema.names)
+    return pa.Table.from_arrays([concat(chunks[field.name], field.type) for field in schema], schema=schema)
+
+
+def chunks_of(parts: Sequence[pa.Table], names: Sequence[str]) -> dict[str, list[pa.Array]]:
+    """The arrays of each of these columns, in whatever types the parts have."""
     alike = chain_alike(part.select(names) for part in parts)
-    columns = [
-        _concat([chunk for part in alike for chunk in part.column(number).chunks], type_)
-        for number, type_ in enumerate(schema.types)
-    ]
-    return pa.Table.from_arrays(columns, schema=schema)
+    return {name: [chunk for part in alike for chunk in part.column(at).chunks] for at, name in enumerate(names)}
 
 
 def chain_alike(tables: Iterable[pa.Table]) -> list[pa.Table]:
@@ -162,7 +163,7 @@ def _prune_inside(array: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(type_, len(array), array.buffers()[: type_.num_buffers], children=list(inner))
 
 
-def _concat(chunks: list[pa.Array], type_: pa.DataType) -> pa.Array:
+def concat(chunks: list[pa.Array], type_: pa.DataType) -> pa.Array:
     if len(chunks) == 1:
         return _cast(chunks[0], type_)
     # One cast is cheaper than many, but Arrow refuses mixed types, and narrow codes for too many values.

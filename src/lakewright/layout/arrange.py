@@ -25,6 +25,7 @@ from lakewright.layout.write import FileWriter
 _WAITING = 0.7
 _WAITING_AFTER_SPILL = 0.2
 _ONE_SORT = 1 / 7
+_SORT_OVERHEAD = 1.2
 _MAX_SORT_BYTES = 768 << 20
 """Keeps a column's text well inside 32-bit offsets."""
 
@@ -103,7 +104,7 @@ class Arranger:
         if self._shelf.spilled:
             self._shelf.shrink(int(_WAITING_AFTER_SPILL * self._memory_limit))
         crew, schema = Crew(pool, self._workers), self._intake.schema
-        limit = min(_MAX_SORT_BYTES, int(_ONE_SORT * self._memory_limit))
+        limit = self._sort_limit()
         key = self._key(schema)
         loaded = schema.append(key.schema[0]) if key.schema.names == [ORIGIN] else schema
         sorter = RunSorter(loaded, key, limit, self._shelf, crew)
@@ -127,13 +128,19 @@ class Arranger:
 
         jobs = self._jobs(limit // 4)
         # Rows from disk are in memory twice while they are joined.
-        need = min(limit, jobs[0].weight) * (2.5 if self._shelf.spilled else 1.2)
+        need = min(limit, jobs[0].weight) * (2.5 if self._shelf.spilled else _SORT_OVERHEAD)
         width = max(1, int((self._memory_limit - self._shelf.held) / need))
         try:
             return [file for files in crew.run(lambda: crew.map(write_job, jobs, width)) for file in files]
         except BaseException:
             writer.delete_all()
             raise
+
+    def _sort_limit(self) -> int:
+        """The most weight to sort at once. What the waiting rows leave free spares a partition a second pass."""
+        at_once = min(self._workers, len(self._intake.partitions))
+        free = 0 if self._shelf.spilled else (self._memory_limit - self._shelf.held) / _SORT_OVERHEAD / at_once
+        return min(_MAX_SORT_BYTES, int(max(_ONE_SORT * self._memory_limit, free)))
 
     def _add(self, table: pa.Table, size: int, tag: int, place: int) -> None:
         with self._lock:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakewright.landing.vectors import Index, wrap
-from lakewright.layout.align import join
+from lakewright.layout.align import chunks_of, concat, join
 from lakewright.layout.buffers import bytes_before
 from lakewright.layout.crew import Crew
 from lakewright.layout.order import Key, Ordering, in_full
@@ -20,19 +20,6 @@ from lakewright.layout.shelf import Piece, Shelf
 _SORT_BYTES_PER_ROW = 24
 _MAX_SPLITTERS = 128
 _SAMPLE_ROWS = 16_384
-
-
-@dataclass(frozen=True)
-class Run:
-    """Rows and their order. They are gathered a row group at a time, so that no sorted copy of them all is made."""
-
-    table: pa.Table
-    order: Index | None
-
-    def rows(self, start: int, stop: int) -> pa.Table:
-        return (
-            self.table.slice(start, stop - start) if self.order is None else gather(self.table, self.order[start:stop])
-        )
 
 
 def gather(table: pa.Table, rows: Index) -> pa.Table:
@@ -72,20 +59,37 @@ class RunSorter:
         pieces.clear()
         return table
 
-    def sort(self, table: pa.Table, ordering: Ordering | None = None) -> Run:
-        return Run(table, (ordering or self.key.fit(table))(table))
+    def sort(self, table: pa.Table) -> pa.Table:
+        order = self.key.fit(table)(table)
+        return table if order is None else gather(table, order)
 
-    def runs(self, pieces: list[Piece], ordering: Ordering | None = None) -> Iterator[Run]:
-        """Each run follows the one before it in the key's order."""
+    def _load_sorted(self, pieces: list[Piece], ordering: Ordering | None) -> pa.Table:
+        """Column by column, so that each is gathered while the cache has it, and its parts are freed at once."""
+        chunks = chunks_of([piece.read(self.schema.names) for piece in pieces], self.schema.names)
+        pieces.clear()
+        for field in self.key.schema:
+            chunks[field.name] = [concat(chunks[field.name], field.type)]
+        keys = pa.Table.from_arrays([chunks[name][0] for name in self.key.schema.names], schema=self.key.schema)
+        order = (ordering or self.key.fit(keys))(keys)
+        del keys
+
+        def column(field: pa.Field) -> pa.Array:
+            whole = concat(chunks.pop(field.name), field.type)
+            return whole if order is None else gather(whole, order)
+
+        return pa.Table.from_arrays(self.crew.map(column, list(self.schema), self.crew.workers), schema=self.schema)
+
+    def runs(self, pieces: list[Piece], ordering: Ordering | None = None) -> Iterator[pa.Table]:
+        """Each run is in the key's order, and follows the one before it."""
         weight = sum(piece.weight for piece in pieces)
         if weight <= self.limit:
-            yield self.sort(self.load(pieces), ordering)
+            yield self._load_sorted(pieces, ordering)
             return
         sample = self._sample(pieces, weight)
         ordering = ordering or self.key.fit(sample)
         if self._in_order(pieces, ordering):
             for bundle in self._bundles(pieces, self.limit // 2):
-                yield Run(self.load(bundle), None)
+                yield self.load(bundle)
             return
         count = min(_MAX_SPLITTERS, 8 * weight // self.limit)
         places = np.arange(1, count + 1) * sample.num_rows // (count + 1)

@@ -22,7 +22,6 @@ from lakewright.layout.encodings import Recipe, choose_recipe, sample_size, writ
 from lakewright.layout.model import DataFile, Layout
 from lakewright.layout.names import new_batch
 from lakewright.layout.partition import partition_folder
-from lakewright.layout.runs import Run
 
 _MAX_GROUP_BYTES = 32 << 20
 _BLOOM_FALSE_POSITIVES = 0.01
@@ -54,7 +53,7 @@ class FileWriter:
         self._lock = threading.Lock()
         self._created: list[str] = []
 
-    def write(self, partition: Mapping[str, Any], runs: Iterator[Run], rows: int) -> list[DataFile]:
+    def write(self, partition: Mapping[str, Any], runs: Iterator[pa.Table], rows: int) -> list[DataFile]:
         """Write one partition, whose runs hold `rows` rows in all."""
         folder = self._layout.data_prefix + partition_folder(self._layout.partition_by, partition)
         files = []
@@ -77,19 +76,19 @@ class FileWriter:
             with contextlib.suppress(OSError):
                 self._layout.folder.delete(path)
 
-    def _row_groups(self, runs: Iterator[Run], rows: int) -> Iterator[_RowGroup]:
+    def _row_groups(self, runs: Iterator[pa.Table], rows: int) -> Iterator[_RowGroup]:
         for run in runs:
-            count = run.table.num_rows
-            fitting = max(1, self._group_bytes * count // max(1, run.table.nbytes))
+            count = run.num_rows
+            fitting = max(1, self._group_bytes * count // max(1, run.nbytes))
             recipe = self._recipe(run, rows, fitting)
             groups = math.ceil(count / min(recipe.group_rows(rows), fitting))
             for number in range(groups):
-                table = self._gather(run, number * count // groups, (number + 1) * count // groups)
+                table = self._slice(run, number * count // groups, (number + 1) * count // groups)
                 yield _RowGroup(table, fingerprint(table), recipe)
             del run
 
-    def _gather(self, run: Run, start: int, stop: int) -> pa.Table:
-        arrays = arrays_of(run.rows(start, stop).select(self._schema.names))
+    def _slice(self, run: pa.Table, start: int, stop: int) -> pa.Table:
+        arrays = arrays_of(run.slice(start, stop - start).select(self._schema.names))
         for field, array in zip(self._schema, arrays, strict=True):
             if array.null_count and not field.nullable:
                 raise AuditError(
@@ -98,13 +97,13 @@ class FileWriter:
                 )
         return pa.Table.from_arrays([prune(array) for array in arrays], schema=self._schema)
 
-    def _recipe(self, run: Run, rows: int, fitting: int) -> Recipe:
+    def _recipe(self, run: pa.Table, rows: int, fitting: int) -> Recipe:
         """Partitions of about one size share a trial."""
-        size = min(sample_size(rows), run.table.num_rows, fitting)
+        size = min(sample_size(rows), run.num_rows, fitting)
         with self._lock:
             if size.bit_length() not in self._recipes:
-                start = (run.table.num_rows - size) // 2
-                sample = self._gather(run, start, start + size)
+                start = (run.num_rows - size) // 2
+                sample = self._slice(run, start, start + size)
                 recipe = choose_recipe(sample, min(rows, fitting), self._layout.compression_level)
                 self._recipes[size.bit_length()] = recipe
             return self._recipes[size.bit_length()]
