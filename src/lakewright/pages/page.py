@@ -57,6 +57,7 @@ def _state(table: TableFacts | str) -> Markup:
         (status.problem, "bad", "blocked"),
         (status.held, "bad", f"{len(status.held):,} held"),
         (status.overdue, "bad", "overdue"),
+        (status.missing, "warn", "gaps"),
         (status.open_rejects, "warn", "rejects"),
         (status.ready, "main", f"{len(status.ready):,} ready"),
         (status.version is None, "main", "not created"),
@@ -114,6 +115,7 @@ def _notes(table: TableFacts) -> Iterator[tuple[str, str]]:
         yield "bad", "No delivery was loaded within the contract's freshness."
     yield from (("bad", text) for text in _some([f"Held: {note}" for note in status.held]))
     yield from (("main", text) for text in _some([f"Waiting: {note}" for note in status.waiting]))
+    yield from (("warn", f"{text[0].upper()}{text[1:].rstrip('.')}.") for text in status.remarks())
     if status.files_to_optimize:
         yield (
             "warn",
