@@ -25,18 +25,35 @@ class HistoryReport:
         by_version: dict[int, list[Entry]] = {}
         for entry in self.files:
             by_version.setdefault(entry.version, []).append(entry)
-        lines = []
-        for commit in self.commits:
-            figures = [f"{key.replace('_', ' ')} {n:,}" for key, n in commit.summary.items() if type(n) is int and n]
-            who = "" if commit.ours else " (another writer)"
-            lines.append(
-                f"  {commit.version:>4}  {commit.time:%Y-%m-%d %H:%M:%S}  {commit.operation}{who}  {', '.join(figures)}"
-            )
-            lines += (f"        {line}" for line in some(list(map(_describe, by_version.get(commit.version, ()))), 10))
+        commits, lines = {commit.version: commit for commit in self.commits}, []
+        for version in sorted(commits.keys() | by_version.keys(), reverse=True):
+            entries, commit = by_version.get(version, []), commits.get(version)
+            details = some(list(map(_describe, entries)), 10)
+            if commit is None:
+                lines.append(f"  {version:>4}  {max(e.loaded_at for e in entries):%Y-%m-%d %H:%M:%S}  (expired)")
+            else:
+                lines.append(f"  {version:>4}  {commit.time:%Y-%m-%d %H:%M:%S}  {_headline(commit)}")
+                details += _remarks(commit, len(entries))
+            lines += (f"        {line}" for line in details)
         return [
             f"{self.table}: {counted(len(self.commits), 'commit')}, {counted(len(self.files), 'file')}",
             *some(lines, 100),
         ]
+
+
+def _headline(commit: Commit) -> str:
+    # A rollback to version 0 is the one zero that says something.
+    figures = [
+        f"{key.replace('_', ' ')} {n:,}" for key, n in commit.summary.items() if type(n) is int and (n or key == "to")
+    ]
+    return f"{commit.operation}{'' if commit.ours else ' (another writer)'}  {', '.join(figures)}".rstrip()
+
+
+def _remarks(commit: Commit, listed: int) -> list[str]:
+    """The ledger has each file under the last version that read it."""
+    if commit.operation in ("ingest", "write") and (unlisted := commit.summary.get("files", 0) - listed) > 0:
+        return [f"{counted(unlisted, 'file')} since replaced or rolled back"]
+    return some(list(commit.summary.get("changes", ())), 10)
 
 
 def _describe(entry: Entry) -> str:

@@ -13,6 +13,7 @@ from lakewright.operations.rejects import RejectGroup
 from lakewright.operations.status import StatusReport
 from lakewright.project import Project
 from lakewright.quality.results import ExpectationResult, kept_results, mark_of
+from lakewright.tables.ledger import Entry, Ledger
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def gather(project: Project, name: str) -> TableFacts:
         for each in reversed(commits)
         if each.operation in ("ingest", "write", "replay") and each.summary.get("files")
     )
+    if snapshot:
+        loads = (*_expired_loads(snapshot.ledger, min((each.version for each in commits), default=0)), *loads)
     fixed = {rule.column for rule in contract.partition_by if rule.transform == "identity"}
     key = next((column for column in (*contract.sort_by, *contract.zorder_by) if column not in fixed), None)
     return TableFacts(
@@ -73,6 +76,20 @@ def gather(project: Project, name: str) -> TableFacts:
         sort_key=key,
         ranges=_ranges(snapshot.layout, files, key) if snapshot and key else (),
     )
+
+
+def _expired_loads(ledger: Ledger, oldest: int) -> list[Load]:
+    """The loads before the log's oldest commit, as far as their files are still in the table."""
+    by_version: dict[int, list[Entry]] = {}
+    for entry in ledger.find(
+        "version", [each for each in ledger.entries["version"].unique().to_pylist() if each < oldest]
+    ):
+        if entry.state == "loaded":
+            by_version.setdefault(entry.version, []).append(entry)
+    return [
+        Load(version, entries[0].loaded_at, sum(e.rows for e in entries), sum(e.records - e.rows for e in entries), ())
+        for version, entries in sorted(by_version.items())
+    ]
 
 
 def _ranges(layout: Layout, files: Sequence[DataFile], key: str) -> tuple[tuple[str, tuple[KeyRange, ...]], ...]:
