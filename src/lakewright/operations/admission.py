@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -128,12 +129,15 @@ def _find_duplicates(
         if job.replaces or job.delivery > 1 or first == twin == job.name:
             continue
         likeness = f"has the same bytes as {first}" if first != job.name else f"looks like {twin}, packed otherwise"
-        if contract.on_duplicate == "skip" and first != job.name and state == "loaded":
+        can_skip = first != job.name and state == "loaded"
+        if contract.on_duplicate == "skip" and can_skip:
             verdicts.skipped[job.name] = likeness
         else:
             verdicts.held[job.name] = (
-                f"the file {likeness}. If it was sent twice, run `lakewright dismiss` on it or set "
-                "`on_duplicate: skip`; if its rows belong in the table again, set `on_duplicate: load`."
+                f"the file {likeness}{', which was dismissed' * (state == 'dismissed')}. If it was sent twice, run "
+                f"`lakewright dismiss {contract.name} {shlex.quote(job.file.path)}`"
+                f"{' or set `on_duplicate: skip`' * can_skip}; "
+                "if its rows belong in the table, set `on_duplicate: load`."
             )
 
 

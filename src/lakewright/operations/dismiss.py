@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -10,12 +10,19 @@ from lakewright.contract import Contract
 from lakewright.contract.globs import glob_regex
 from lakewright.engines.side_files import REJECTS, mark_of
 from lakewright.errors import UsageError
-from lakewright.landing.discovery import discover
+from lakewright.landing.discovery import discover, path_order
 from lakewright.landing.stream import hash_file
 from lakewright.operations.replay import with_open_rejects
-from lakewright.operations.report import counted
+from lakewright.operations.report import counted, some
 from lakewright.operations.rewrite import discard
-from lakewright.operations.survey import entries_by_path, has_foreign_rows, next_delivery, source_of, unsettled
+from lakewright.operations.survey import (
+    FileNote,
+    entries_by_path,
+    has_foreign_rows,
+    next_delivery,
+    source_of,
+    unsettled,
+)
 from lakewright.storage import Folder, StoredFile
 from lakewright.tables.ledger import ERASED, Entry
 from lakewright.tables.protocol import Change, Snapshot, Table
@@ -30,13 +37,15 @@ class DismissReport:
     version: int | None
     files: tuple[str, ...]
     rejects: int = 0
+    left: tuple[FileNote, ...] = ()
+    """Files that were named but needed no dismissing, or whose earlier rows stay."""
 
     needs_attention = False
 
     def lines(self) -> list[str]:
         files = counted(len(self.files), "file")
         done = f"closed {counted(self.rejects, 'reject')} of {files}" if self.rejects else f"dismissed {files}"
-        return [f"{self.table}: {done}"]
+        return [f"{self.table}: {done}", *(f"  {line}" for line in some(list(map(str, self.left)), 5))]
 
 
 def dismiss(contract: Contract, table: Table, landing: Folder, patterns: Sequence[str]) -> DismissReport:
@@ -46,6 +55,7 @@ def dismiss(contract: Contract, table: Table, landing: Folder, patterns: Sequenc
     files = [found[path] for path in _matching(found, patterns, landing, "landing file of this table")]
     hashes: dict[StoredFile, str] = {}
     entries: list[Entry] = []
+    left: list[FileNote] = []
 
     def plan(snapshot: Snapshot) -> Change | None:
         entries.clear()
@@ -70,10 +80,21 @@ def dismiss(contract: Contract, table: Table, landing: Folder, patterns: Sequenc
                         **file._asdict(),
                     )
                 )
+        left[:] = _left(known, {entry.path for entry in entries})
         return Change("dismiss", record=entries, summary={"files": len(entries)}) if entries else None
 
     version = commit_with_retry(table, table.prepare(), plan)
-    return DismissReport(contract.name, version, tuple(entry.path for entry in entries))
+    return DismissReport(contract.name, version, tuple(entry.path for entry in entries), left=tuple(left))
+
+
+def _left(known: Mapping[str, Sequence[Entry]], dismissed: set[str]) -> Iterator[FileNote]:
+    for path in sorted(known, key=path_order):
+        if rows := sum(entry.rows for entry in known[path]):
+            yield FileNote(
+                path, f"what was loaded from it stays ({counted(rows, 'row')}); a correction or `rollback` takes it out"
+            )
+        elif path not in dismissed:
+            yield FileNote(path, f"was {known[path][-1].state} already")
 
 
 def dismiss_rejects(contract: Contract, table: Table, landing: Folder, patterns: Sequence[str]) -> DismissReport:

@@ -51,6 +51,7 @@ class RejectsReport:
         if self.total:
             details.append(
                 f"Mend the contract and run `lakewright replay {self.table}`, "
+                "have the file corrected (with `on_change: replace`), "
                 f"or close them with `lakewright dismiss {self.table} PATH --rejects`."
             )
         return [f"{self.table}: {counted(self.total, 'open reject')}", *(f"  {line}" for line in details)]
