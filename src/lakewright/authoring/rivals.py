@@ -168,7 +168,8 @@ def _read_orc(file: pa.Buffer, _: str, column: pa.Field | None) -> pa.Table:
 
 def _write_parquet(rows: pa.Table) -> Files:
     sample = rows.slice(0, sample_size(len(rows)))
-    tuned = writer_options(list(leaves(rows.schema)), choose_recipe(sample, len(rows), None).encodings, None)
+    recipe = choose_recipe(sample, len(rows), None)
+    tuned = writer_options(list(leaves(rows.schema)), recipe.encodings, recipe.levels)
     usual = {codec: {"compression": codec, "compression_level": level} for codec, level in _LEVELS.items()}
     for codec, options in (usual | {"zstd, as ingest": tuned}).items():
         pq.write_table(rows, sink := pa.BufferOutputStream(), **options | {"store_schema": False})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -104,11 +105,16 @@ class Arranger:
         if self._shelf.spilled:
             self._shelf.shrink(int(_WAITING_AFTER_SPILL * self._memory_limit))
         crew, schema = Crew(pool, self._workers), self._intake.schema
-        limit = self._sort_limit()
+        modest = min(_MAX_SORT_BYTES, int(_ONE_SORT * self._memory_limit))
+        jobs = self._jobs(modest // 4)
+        limit = max(modest, self._fitting_weight(jobs))
+        # Rows from disk are in memory twice while they are joined.
+        need = min(limit, jobs[0].weight) * (2.5 if self._shelf.spilled else _SORT_OVERHEAD)
+        width = max(1, int((self._memory_limit - self._shelf.held) / need))
         key = self._key(schema)
         loaded = schema.append(key.schema[0]) if key.schema.names == [ORIGIN] else schema
         sorter = RunSorter(loaded, key, limit, self._shelf, crew)
-        writer = FileWriter(self._layout, schema, limit // 4, crew, self._intake.has_nan)
+        writer = FileWriter(self._layout, schema, modest // 4, crew, self._intake.has_nan)
         names = [rule.name for rule in self._layout.partition_by]
         values = [dict(zip(names, partition, strict=True)) for partition in self._intake.partitions]
 
@@ -116,8 +122,9 @@ class Arranger:
             if self._shelf.spilled:
                 self._release()
             if len(job.partitions) == 1:
-                rows = sum(piece.stop - piece.start for piece in job.pieces)
-                return writer.write(values[job.partitions[0]], sorter.runs(job.pieces), rows)
+                rows, runs = sum(piece.stop - piece.start for piece in job.pieces), sorter.runs(job.pieces)
+                with contextlib.closing(crew.ahead(runs) if width >= 2 * len(jobs) else runs) as runs:
+                    return writer.write(values[job.partitions[0]], runs, rows)
             owners = np.concatenate([np.repeat(numbers, np.diff(bounds)) for numbers, bounds in job.contents])
             table, order = sorter.load(job.pieces), np.argsort(owners, kind="stable")
             return [
@@ -126,21 +133,17 @@ class Arranger:
                 for file in writer.write(values[owners[rows[0]]], iter([sorter.sort(gather(table, rows))]), len(rows))
             ]
 
-        jobs = self._jobs(limit // 4)
-        # Rows from disk are in memory twice while they are joined.
-        need = min(limit, jobs[0].weight) * (2.5 if self._shelf.spilled else _SORT_OVERHEAD)
-        width = max(1, int((self._memory_limit - self._shelf.held) / need))
         try:
             return [file for files in crew.run(lambda: crew.map(write_job, jobs, width)) for file in files]
         except BaseException:
             writer.delete_all()
             raise
 
-    def _sort_limit(self) -> int:
-        """The most weight to sort at once. What the waiting rows leave free spares a partition a second pass."""
-        at_once = min(self._workers, len(self._intake.partitions))
-        free = 0 if self._shelf.spilled else (self._memory_limit - self._shelf.held) / _SORT_OVERHEAD / at_once
-        return min(_MAX_SORT_BYTES, int(max(_ONE_SORT * self._memory_limit, free)))
+    def _fitting_weight(self, jobs: Sequence[_Job]) -> int:
+        """Of the heaviest job that each thread has room to sort in one pass, beside the waiting rows."""
+        free = 0 if self._shelf.spilled else self._memory_limit - self._shelf.held
+        room = min(_MAX_SORT_BYTES, free / _SORT_OVERHEAD / min(self._workers, len(jobs)))
+        return next((job.weight for job in jobs if job.weight <= room), 0)
 
     def _add(self, table: pa.Table, size: int, tag: int, place: int) -> None:
         with self._lock:

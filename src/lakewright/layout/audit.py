@@ -92,7 +92,7 @@ class Auditor:
             metadata=footer,
             read_dictionary=self.dictionaries,
             page_checksum_verification=True,
-            pre_buffer=False,
+            pre_buffer=not self.layout.folder.is_local,  # One request for the group, not one for each column.
         )
         table = file.read_row_group(number, use_threads=False)
         for name, found, expected in zip(table.column_names, fingerprint(table).columns, meant.columns, strict=True):

@@ -25,12 +25,14 @@ _MIN_ROWS_FOR_TRIAL = 4096
 _SAMPLE_ROWS = 16_384
 _PAGE_ROWS = 20_000
 _WORTH_A_SLOWER_ENCODING = 0.95
+_QUICK_LEVEL, _DEEP_LEVEL = 1, 3
 
 
 @dataclass(frozen=True)
 class Recipe:
     encodings: tuple[str, ...]
-    """One for each leaf."""
+    levels: tuple[int, ...]
+    """One of each for each leaf."""
     whole_up_to: int = GROUP_ROWS
     """The most rows of a partition that is so small that one dictionary is worth more than skipping."""
 
@@ -63,32 +65,39 @@ def choose_recipe(sample: pa.Table, rows: int, level: int | None) -> Recipe:
     """For a partition of `rows` rows, in whose order `sample` is a stretch."""
     columns = list(leaves(sample.schema))
     options = [candidates(leaf.field.type) for leaf in columns]
+    # Only text can repay a deeper search for matches, and ids and hashes do not.
+    texts = [number for number, leaf in enumerate(columns) if level is None and is_text(leaf.field.type)]
+    quick = level or _QUICK_LEVEL
+    levels = dict.fromkeys(range(len(columns)), quick) | dict.fromkeys(texts, _DEEP_LEVEL)
     if sample.num_rows < 2:
-        return Recipe(tuple(encodings[0] for encodings in options))
+        return Recipe(tuple(encodings[0] for encodings in options), tuple(levels.values()))
     trials: list[dict[str, _Trial]] = [{} for _ in columns]
     values = list(leaf_arrays(arrays_of(sample)))
     for turn in range(max(map(len, options))):
         tried = [number for number, encodings in enumerate(options) if turn < len(encodings)]
-        results = _try([values[number] for number in tried], [options[number][turn] for number in tried], level)
+        results = _try([values[number] for number in tried], [options[number][turn] for number in tried], quick)
         for number, trial in zip(tried, results, strict=True):
             trials[number][options[number][turn]] = trial
 
     size = sum(_best(column, GROUP_ROWS / sample.num_rows)[1] for column in trials)
     whole_up_to = max(GROUP_ROWS, int(GROUP_ROWS * _TOO_SMALL_TO_SKIP_IN / size))
     scale = (rows if rows <= whole_up_to else GROUP_ROWS) / sample.num_rows
-    return Recipe(tuple(_best(column, scale)[0] for column in trials), whole_up_to)
+    chosen = tuple(_best(column, scale)[0] for column in trials)
+    deeper = _try([values[number] for number in texts], [chosen[number] for number in texts], _DEEP_LEVEL)
+    for number, trial in zip(texts, deeper, strict=True):
+        if trial.estimate(scale) > trials[number][chosen[number]].estimate(scale) * _WORTH_A_SLOWER_ENCODING:
+            levels[number] = quick
+    return Recipe(chosen, tuple(levels.values()), whole_up_to)
 
 
-def writer_options(columns: Sequence[Leaf], encodings: Sequence[str], level: int | None) -> dict[str, Any]:
+def writer_options(columns: Sequence[Leaf], encodings: Sequence[str], levels: Sequence[int]) -> dict[str, Any]:
     paths = [".".join(leaf.path) for leaf in columns]
     # The writer knows columns by dotted path, which a name with a dot can share with a struct's field.
     uses = Counter(paths)
     chosen = {path: DICTIONARY if uses[path] > 1 else encoding for path, encoding in zip(paths, encodings, strict=True)}
-    # Only text repays a deeper search for matches.
-    levels = {path: 3 if is_text(leaf.field.type) else 1 for path, leaf in zip(paths, columns, strict=True)}
     return {
         "compression": "zstd",
-        "compression_level": levels if level is None else level,
+        "compression_level": dict(zip(paths, levels, strict=True)),
         "use_dictionary": [path for path, encoding in chosen.items() if encoding == DICTIONARY],
         "column_encoding": {path: encoding for path, encoding in chosen.items() if encoding != DICTIONARY},
         # Row groups are bounded already, and a dictionary that overflowed would be spelled out in memory.
@@ -126,11 +135,13 @@ def _best(trials: dict[str, _Trial], scale: float) -> tuple[str, float]:
     return best
 
 
-def _try(arrays: Sequence[pa.Array], encodings: Sequence[str], level: int | None) -> list[_Trial]:
+def _try(arrays: Sequence[pa.Array], encodings: Sequence[str], level: int) -> list[_Trial]:
     """Leaves differ in length, so each becomes the one row of a column of arrays."""
+    if not arrays:
+        return []
     table = pa.table({str(number): _as_one_row(array) for number, array in enumerate(arrays)})
     written: list[pq.FileMetaData] = []
-    options = writer_options(list(leaves(table.schema)), encodings, level)
+    options = writer_options(list(leaves(table.schema)), encodings, [level] * len(arrays))
     pq.write_table(table, pa.MockOutputStream(), write_statistics=False, metadata_collector=written, **options)
     group, trials = written[0].row_group(0), []
     for number, array in enumerate(arrays):

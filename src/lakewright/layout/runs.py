@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,7 +79,7 @@ class RunSorter:
 
         return pa.Table.from_arrays(self.crew.map(column, list(self.schema), self.crew.workers), schema=self.schema)
 
-    def runs(self, pieces: list[Piece], ordering: Ordering | None = None) -> Iterator[pa.Table]:
+    def runs(self, pieces: list[Piece], ordering: Ordering | None = None) -> Generator[pa.Table, None, None]:
         """Each run is in the key's order, and follows the one before it."""
         weight = sum(piece.weight for piece in pieces)
         if weight <= self.limit:

@@ -24,6 +24,7 @@ from lakewright.layout.names import new_batch
 from lakewright.layout.partition import partition_folder
 
 _MAX_GROUP_BYTES = 32 << 20
+_MIN_SAMPLE_ROWS = 1024
 _BLOOM_FALSE_POSITIVES = 0.01
 _SPARE = 0.2
 """The share of `target_file_size` that is too little for a file of its own."""
@@ -99,7 +100,7 @@ class FileWriter:
 
     def _recipe(self, run: pa.Table, rows: int, fitting: int) -> Recipe:
         """Partitions of about one size share a trial."""
-        size = min(sample_size(rows), run.num_rows, fitting)
+        size = min(sample_size(rows), run.num_rows, max(_MIN_SAMPLE_ROWS, fitting // 8), fitting)
         with self._lock:
             if size.bit_length() not in self._recipes:
                 start = (run.num_rows - size) // 2
@@ -129,7 +130,7 @@ class FileWriter:
         columns = list(leaves(self._schema))
         paths = [leaf.path for leaf in columns]
         bloom = {"ndv": first.table.num_rows, "fpp": _BLOOM_FALSE_POSITIVES}
-        return writer_options(columns, first.recipe.encodings, self._layout.compression_level) | {
+        return writer_options(columns, first.recipe.encodings, first.recipe.levels) | {
             # A footer's bounds leave NaN out, and readers then skip the rows that hold it.
             "write_statistics": [".".join(path) for at, path in enumerate(paths) if at not in self._has_nan],
             "write_page_index": True,
