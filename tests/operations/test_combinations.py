@@ -203,3 +203,20 @@ def test_a_file_that_an_expectation_holds_vouches_for_no_other(delta):
     bad, rotated = "id,s,x\n-1,a,b\n", {"log.csv": "id,s\n-2,a\n", "log.1.csv": "id,s\n1,a\n"}
     report = delta.load({"a.csv": bad, "b.csv": bad, "c.csv": "id,x\n2,c\n"} | rotated)
     assert (len(report.held), report.skipped, delta.ids()) == (5, (), [1])
+
+
+def test_optimize_gives_way_to_a_migration_that_overtakes_it(delta, meanwhile):
+    delta.load({"a.csv": "id\n1\n"})
+    delta.load({"b.csv": "id\n2\n"})
+    meanwhile(lambda: delta.declare(columns={"id": "bigint"}).migrate())
+    report = delta.optimize()
+    assert (report.version, report.files_left, delta.ids(), delta.arrow()["id"].type) == (None, 2, [1, 2], pa.int64())
+
+
+def test_optimize_needs_only_the_columns_of_the_order_to_fit(t):
+    t.declare(sort_by=["id"]).load({"a.csv": "id\n2\n"})
+    t.load({"b.csv": "id\n1\n"})
+    with pytest.raises(ContractError, match="migrate"):
+        t.declare(columns={"key": {"type": "int", "aliases": ["id"]}}, sort_by=["key"]).optimize()
+    assert t.declare(columns={"id": "bigint"}, sort_by=["id"]).optimize().files_written == 1
+    assert t.arrow()["id"].combine_chunks() == pa.array([1, 2], pa.int32())

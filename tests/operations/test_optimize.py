@@ -12,7 +12,8 @@ from lakewright.errors import AuditError
 from lakewright.layout.arrange import Arranger
 from lakewright.layout.model import ColumnStats, DataFile
 from lakewright.layout.names import new_batch
-from lakewright.operations.optimize import optimize, plan_optimize
+from lakewright.operations.optimize import optimize
+from lakewright.operations.optimize_plan import plan_optimize
 from lakewright.tables.protocol import Change
 
 MB = 1 << 20

@@ -18,14 +18,13 @@ from lakewright.operations.optimize_plan import OLD_RULE, Rewrite, plan_optimize
 from lakewright.operations.recluster import recluster
 from lakewright.operations.report import counted, some
 from lakewright.operations.rewrite import discard
-from lakewright.tables.protocol import Change, Snapshot, Table
+from lakewright.tables.protocol import Change, Snapshot, Table, check_undisturbed
 from lakewright.tables.transact import commit_with_retry
 
 __all__ = ["OptimizeReport", "optimize", "plan_optimize"]
 
 _COMPRESSION = 4
 """Roughly how much smaller rows are in data files than in the landing files that an engine's steps count."""
-"""About how much one commit replaces, so that an interrupted run keeps its progress."""
 _UNCLUSTERED = "not clustered"
 
 
@@ -81,15 +80,22 @@ def optimize(contract: Contract, table: Table, engine: Engine, dry_run: bool = F
     if dry_run:
         return dataclasses.replace(report, rewritten=_described(plan))
     # Files of an earlier rule go first, since their rows then join the partitions that the rest is planned over.
-    if old_rule := [part for part in plan if part.reason == OLD_RULE]:
-        for step in _steps(old_rule, engine):
-            report = _rewrite(table, engine, table.prepare(), step, report)
-    snapshot = table.prepare()
-    for number, step in enumerate(
-        _steps([part for part in plan_optimize(snapshot) if part.reason != OLD_RULE], engine)
-    ):
-        report = _rewrite(table, engine, table.refresh(snapshot) if number else snapshot, step, report)
+    for step in _steps([part for part in plan if part.reason == OLD_RULE], engine):
+        report = _rewrite(table, engine, _current(contract, table), step, report)
+    snapshot = _current(contract, table)
+    rest = [part for part in plan_optimize(snapshot) if part.reason != OLD_RULE]
+    for number, step in enumerate(_steps(rest, engine)):
+        report = _rewrite(table, engine, _current(contract, table) if number else snapshot, step, report)
     return report
+
+
+def _current(contract: Contract, table: Table) -> Snapshot:
+    """Rows keep the table's own schema and partition rule, so the contract must fit it only in what it orders by."""
+    snapshot = table.writable()
+    if not {*contract.sort_by, *contract.zorder_by, *contract.bloom_filters} <= set(snapshot.layout.schema.names):
+        snapshot = table.prepare()
+    check_undisturbed(contract.name, snapshot)
+    return snapshot
 
 
 def _cluster(
@@ -111,7 +117,10 @@ def _cluster(
 
 
 def _steps(plan: Sequence[Rewrite], engine: Engine) -> Iterator[list[Rewrite]]:
-    """Two rewrites of one partition never share a step, in which their rows would be sorted together."""
+    """What each commit replaces, so that an interrupted run keeps its progress.
+
+    Two rewrites of one partition never share a step, in which their rows would be sorted together.
+    """
     step: dict[str, Rewrite] = {}
     size = 0
     for part in plan:

@@ -109,6 +109,9 @@ class Table(Protocol):
         the snapshot declares rows and ledger to agree again: that commit must replace all loaded rows.
         """
 
+    def writable(self) -> Snapshot:
+        """The current version, whatever columns the contract asks for. Raises if we must not write to the table."""
+
     def refresh(self, snapshot: Snapshot) -> Snapshot:
         """The current version, through the same call, `snapshot` or `prepare`, that gave this one."""
 

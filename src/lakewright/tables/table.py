@@ -72,6 +72,11 @@ class LedgeredTable:
         publish(snapshot)
         return snapshot
 
+    def writable(self) -> TableSnapshot:
+        snapshot = self._current()
+        check_writable(snapshot)
+        return snapshot
+
     def refresh(self, snapshot: Snapshot) -> TableSnapshot:
         return self.prepare(_own(snapshot).accepts_foreign) if _own(snapshot).prepared else self._current()
 
@@ -189,22 +194,17 @@ class LedgeredTable:
 
     def references(self, horizon: int) -> References:
         with self._binding.explained():
-            references = self._writable_state().references(horizon)
+            references = self.writable().state.references(horizon)
             return replace(references, needed=references.needed | self._format.published())
 
     def expire(self, horizon: int) -> None:
         with self._binding.explained():
-            retry_conflicts(lambda: self._writable_state().expire(horizon))
+            retry_conflicts(lambda: self.writable().state.expire(horizon))
 
     def _current(self) -> TableSnapshot:
         if (snapshot := self.snapshot()) is None:
             raise UsageError(f"The table {self._name} does not exist. `lakewright ingest {self._name}` creates it.")
         return snapshot
-
-    def _writable_state(self) -> State:
-        snapshot = self._current()
-        check_writable(snapshot)
-        return snapshot.state
 
     def _create(self) -> TableSnapshot:
         try:
