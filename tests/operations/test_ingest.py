@@ -2,6 +2,7 @@ import io
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -196,8 +197,13 @@ def test_a_backfill_keeps_to_its_window_and_to_the_files_that_are_there(t):
     assert "states no date" in t.load({"x.csv": "id\n1\n"}, end=date(2026, 3, 1)).held[0].reason
 
 
-def test_an_interrupted_reload_goes_on_where_it_stopped(delta, monkeypatch):
-    delta.load({f"{n}.csv": f"id\n{n}\n" for n in range(4)})
+def set_clock(monkeypatch, year):
+    monkeypatch.setattr(load_step, "datetime", SimpleNamespace(now=lambda zone: datetime(year, 1, 1, tzinfo=zone)))
+
+
+def interrupt_reload(table, monkeypatch):
+    """Stop it after two of its four files."""
+    table.load({f"{n}.csv": f"id\n{n}\n" for n in range(4)})
     monkeypatch.setattr(ingest, "STEP_FILES", 1)
     real, calls = load_step.publish, []
 
@@ -209,9 +215,30 @@ def test_an_interrupted_reload_goes_on_where_it_stopped(delta, monkeypatch):
 
     monkeypatch.setattr(load_step, "publish", publish)
     with pytest.raises(KeyboardInterrupt):
-        delta.ingest(reload=True)
-    assert [each.name for each in delta.ingest(reload=True).loaded] == ["2.csv", "3.csv"]
-    assert (len(delta.ingest(reload=True).loaded), delta.ids()) == (4, [0, 1, 2, 3])
+        table.ingest(reload=True)
+
+
+@pytest.mark.parametrize("year", [2001, 2999])
+def test_an_interrupted_reload_goes_on_where_it_stopped_whatever_the_clock(t, monkeypatch, year):
+    set_clock(monkeypatch, year)
+    interrupt_reload(t, monkeypatch)
+    assert [each.name for each in t.ingest(reload=True).loaded] == ["2.csv", "3.csv"]
+    assert (len(t.ingest(reload=True).loaded), t.ids()) == (4, [0, 1, 2, 3])
+
+
+def test_a_reload_after_another_tools_delete_reads_what_an_interrupted_one_had_done(t, monkeypatch):
+    interrupt_reload(t, monkeypatch)
+    t.library().delete("id = 0")
+    assert (len(t.ingest(reload=True).loaded), t.ids()) == (4, [0, 1, 2, 3])
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_a_reload_reads_a_file_that_was_loaded_by_a_clock_that_is_ahead(t, monkeypatch, mode):
+    with monkeypatch.context() as ahead:
+        set_clock(ahead, 2999)
+        t.declare(columns={"s": "string"}, mode=mode).load({"a.csv": "s\n$x\n"})
+    t.declare(columns={"s": {"type": "string", "trim": "$"}}).ingest(reload=True)
+    assert t.rows() == [["x"]]
 
 
 def test_replace_mode_is_exactly_the_files_or_stays_as_it_is(t):

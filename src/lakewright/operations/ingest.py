@@ -9,7 +9,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from lakewright.conform.rows import Conformer
 from lakewright.contract import Contract
@@ -26,6 +25,7 @@ from lakewright.operations.rewrite import rows_by_source
 from lakewright.operations.survey import (
     FileNote,
     Selection,
+    Survey,
     entries_by_path,
     in_order,
     select,
@@ -53,6 +53,15 @@ class Request:
         return self.reload and not self.selection
 
 
+@dataclass(frozen=True)
+class _Reload:
+    """Kept among the ledger's facts until the reload's last step."""
+
+    purpose: str
+    up_to: int
+    """The ledger's version when the reload began. Machines' clocks differ, so no time could say what came before."""
+
+
 def ingest(contract: Contract, table: Table, landing: Folder, engine: Engine, request: Request) -> LoadReport:
     """Safe to repeat and to race: each file is loaded once. A large backlog commits in steps of whole files."""
     loader = Loader(contract, table, landing, engine, Conformer(contract), request.dry_run)
@@ -61,8 +70,8 @@ def ingest(contract: Contract, table: Table, landing: Folder, engine: Engine, re
     report = LoadReport(contract.name, dry_run=request.dry_run, waiting=waiting)
     with _Run(loader, request) as run:
         if contract.mode == "replace" or (request.is_full_reload and (run.is_merged or run.is_disturbed)):
-            tried = listing.ready
-            report += run.load(lambda: _whole_table(run, select(contract, landing, request.selection)))
+            tried, plan = listing.ready, _replacement if contract.mode == "replace" else _rebuild
+            report += run.load(lambda: plan(run, select(contract, landing, request.selection)))
         else:
             tried = in_order(listing.ready) if request.reload else unsettled(listing.ready, run.ledger)
             report += _load_in_steps(run, tried)
@@ -94,20 +103,19 @@ class _Run(contextlib.ExitStack):
     def __init__(self, loader: Loader, request: Request) -> None:
         super().__init__()
         self.loader, self.request = loader, request
-        self.started = datetime.now(UTC)
         self.stale = self.raced = False
         self.snapshot, self.layout = self._open()
         self.version = self.snapshot.version if self.snapshot else 0
         """The table's version, if no other run has committed since this one looked at the landing folder."""
-        # The same reload as one that was interrupted goes on where that one stopped.
-        self.purpose = [fingerprint(loader.contract), str(request.selection)] if request.reload else None
-        unfinished = self.ledger.facts.get(_RELOAD) if self.ledger else None
-        if unfinished and unfinished["purpose"] == self.purpose:
-            self.started = datetime.fromisoformat(unfinished["started"])
+        self.reload = self._begin_reload() if request.reload else None
 
     @property
     def ledger(self) -> Ledger | None:
         return self.snapshot.ledger if self.snapshot else None
+
+    @property
+    def loaded(self) -> list[Entry]:
+        return self.ledger.find("state", ["loaded"]) if self.ledger else []
 
     @property
     def is_merged(self) -> bool:
@@ -129,16 +137,32 @@ class _Run(contextlib.ExitStack):
             check_loadable(self.loader.contract, snapshot)
         return snapshot, layout
 
+    def _begin_reload(self) -> _Reload:
+        """The same reload as one that was interrupted goes on where that one stopped."""
+        purpose = f"{fingerprint(self.loader.contract)} {self.request.selection}"
+        unfinished = self.ledger.facts.get(_RELOAD) if self.ledger else None
+        if unfinished and unfinished["purpose"] == purpose:
+            return _Reload(**unfinished)
+        return _Reload(purpose, self.ledger.version if self.ledger else 0)
+
     def refresh(self) -> None:
         if self.stale:
             self.snapshot, self.layout = self._open()
         self.stale = False
 
     def step(self, files: Sequence[StoredFile], last: bool) -> Step:
-        reload_before = self.started if self.request.reload else None
-        found = survey(self.loader.contract, self.loader.landing, files, self.snapshot, reload_before)
-        progress = None if last else {"purpose": self.purpose, "started": self.started.isoformat()}
-        return Step(found, facts={_RELOAD: progress} if self.request.reload else {})
+        if self.reload is None:
+            return Step(self._survey(files, None))
+        progress = None if last else dataclasses.asdict(self.reload)
+        return Step(self._survey(files, self.reload.up_to), facts={_RELOAD: progress})
+
+    def rebuilding_step(self, files: Sequence[StoredFile]) -> Step:
+        """Reads even what was loaded since the reload began: its deletes are forgotten, or its rows may be gone."""
+        found = self._survey(files, self.ledger.version if self.ledger else None)
+        return Step(found, whole=True, facts={_RELOAD: None})
+
+    def _survey(self, files: Sequence[StoredFile], reload_up_to: int | None) -> Survey:
+        return survey(self.loader.contract, self.loader.landing, files, self.snapshot, reload_up_to)
 
     def load(self, plan: Callable[[], Step | LoadReport]) -> LoadReport:
         """Plan a step against the table as it is now and load it, starting over if another run gets in between."""
@@ -195,34 +219,31 @@ def no_longer_current(loaded: Sequence[Entry], files: Sequence[StoredFile]) -> l
     return [entry for entry in loaded if entry.path not in paths or entry is not latest[entry.path]]
 
 
-def _whole_table(run: _Run, listing: Listing) -> Step | LoadReport:
-    """The step that makes the table exactly its landing files: replace mode, the rebuild of a merge table, or the
-    reload that follows another tool's restore or overwrite.
-    """
+def _replacement(run: _Run, listing: Listing) -> Step | LoadReport:
+    """In replace mode: the step that makes the table exactly its landing files."""
     contract = run.loader.contract
-    loaded = run.ledger.find("state", ["loaded"]) if run.ledger else []
-    if contract.mode != "replace":
-        if run.is_merged:
-            # A rebuild forgets every delete, so it reads every delivery, whenever and by whichever clock it was loaded.
-            run.started = datetime.max.replace(tzinfo=UTC)
-        step = run.step(in_order(listing.ready), last=True)
-        found = {job.name for job in step.survey.jobs if job.replaces} | {note.path for note in step.survey.held}
-        lost = [entry for entry in loaded if entry.name not in found and entry.loaded_at < run.started]
-        if lost and run.is_merged:
-            raise TableError(
-                f"A full reload rebuilds a merge table, and {len(lost):,} of its deliveries are not in the "
-                f"landing folder as they were loaded, such as {lost[0].name}. Put them back first. Nothing was changed."
-            )
-        # What has no file to be read from counts as it is now. With no rows left, it loads if it lands again.
-        counts = rows_by_source(run.snapshot.layout, run.snapshot.files) if lost and run.snapshot else Counter()
-        step.survey.touched += (
-            dataclasses.replace(e, rows=counts[e.name], records=e.records - e.rows + counts[e.name])
-            for e in lost
-            if counts[e.name] not in (0, e.rows)
-        )
-        return dataclasses.replace(step, whole=True, dropping=[e for e in lost if e.rows and not counts[e.name]])
     files = current_files(contract, run.loader.landing, listing, run.ledger)
     if not files or not set(files) <= set(listing.ready):
         cause = "A file is not ready" if files else "No file matches"
         return LoadReport(contract.name, notes=(f"{cause}, so the table stays as it is.",))
-    return dataclasses.replace(run.step(files, last=True), whole=True, dropping=no_longer_current(loaded, files))
+    return dataclasses.replace(run.step(files, last=True), whole=True, dropping=no_longer_current(run.loaded, files))
+
+
+def _rebuild(run: _Run, listing: Listing) -> Step:
+    """The full reload of a merge table, or the one that follows another tool's restore or overwrite."""
+    step = run.rebuilding_step(in_order(listing.ready))
+    found = {job.name for job in step.survey.jobs if job.replaces} | {note.path for note in step.survey.held}
+    lost = [entry for entry in run.loaded if entry.name not in found]
+    if lost and run.is_merged:
+        raise TableError(
+            f"A full reload rebuilds a merge table, and {len(lost):,} of its deliveries are not in the "
+            f"landing folder as they were loaded, such as {lost[0].name}. Put them back first. Nothing was changed."
+        )
+    # What has no file to be read from counts as it is now. With no rows left, it loads if it lands again.
+    counts = rows_by_source(run.snapshot.layout, run.snapshot.files) if lost and run.snapshot else Counter()
+    step.survey.touched += (
+        dataclasses.replace(e, rows=counts[e.name], records=e.records - e.rows + counts[e.name])
+        for e in lost
+        if counts[e.name] not in (0, e.rows)
+    )
+    return dataclasses.replace(step, dropping=[e for e in lost if e.rows and not counts[e.name]])

@@ -133,9 +133,11 @@ def survey(
     landing: Folder,
     files: Sequence[StoredFile],
     snapshot: Snapshot | None,
-    reload_before: datetime | None = None,
+    reload_up_to: int | None = None,
 ) -> Survey:
-    """What to do with each file. With `reload_before`, those loaded before then are read afresh."""
+    """What to do with each file. With `reload_up_to`, those that this table version or an earlier one recorded are
+    read afresh.
+    """
     ledger = snapshot.ledger if snapshot else None
     result, known = Survey(), entries_by_path(ledger, [file.path for file in files])
     window = source_of(contract).window
@@ -148,7 +150,7 @@ def survey(
             earlier = known.get(file.path)
             step: Job | Entry | None = Job(file, file.path)
             if earlier and snapshot:
-                step = _revisit(contract, landing, file, earlier, snapshot, reload_before)
+                step = _revisit(contract, landing, file, earlier, snapshot, reload_up_to)
             if isinstance(step, Job) and "#" in step.name and ledger:
                 _check_name_is_free(step, ledger)
         except HeldError as error:
@@ -184,13 +186,13 @@ def _revisit(
     file: StoredFile,
     earlier: tuple[Entry, ...],
     snapshot: Snapshot,
-    reload_before: datetime | None,
+    reload_up_to: int | None,
 ) -> Job | Entry | None:
     latest = earlier[-1]
     loaded = next((entry for entry in reversed(earlier) if entry.state == "loaded"), None)
     target = loaded or latest
     swap = Job(file, target.name, target.delivery, earlier, loaded)
-    reloading = reload_before is not None and latest.loaded_at < reload_before
+    reloading = reload_up_to is not None and latest.version <= reload_up_to
     if (reloading and latest.state != "dismissed") or (latest.state == "skipped" and contract.mode == "replace"):
         return swap
     extends = starts_with(landing, file, latest)

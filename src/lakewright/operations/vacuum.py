@@ -104,8 +104,8 @@ def _with_ledger_files(references: References, table: Table, current: Snapshot, 
     needed, expired = {*references.needed, *current.ledger.reject_files}, set(references.expired)
     commits = [commit for commit in table.history() if commit.ledger]
     for ledger in (current.ledger, *_readable(folder, (commit.ledger for commit in commits))):
-        manifest, version = ledger.manifest, ledger_files.version_of(ledger.id)
-        if version < horizon and ledger is not current.ledger:
+        manifest = ledger.manifest
+        if ledger.version < horizon and ledger is not current.ledger:
             expired.update(manifest.rejects, manifest.tombstones)
             continue
         needed.update(manifest.rejects, manifest.tombstones, (segment.path for segment in manifest.segments))

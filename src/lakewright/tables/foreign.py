@@ -11,12 +11,11 @@ from lakewright.layout.model import ColumnStats, DataFile, Digest, Layout
 from lakewright.layout.read import read_file
 from lakewright.tables.adapter import Format, State
 from lakewright.tables.ledger import Ledger
-from lakewright.tables.ledger_files import version_of
 
 
 def find_disturbance(format_: Format, state: State, layout: Layout, ledger: Ledger, merges: bool) -> str | None:
     """What parts the rows from the ledger, if anything. Reads no data after mere appends and compactions."""
-    ours = version_of(ledger.id)
+    ours = ledger.version
     activity = "kept" if state.version == ours else state.activity_since(ours)
     if activity == "kept":
         return None

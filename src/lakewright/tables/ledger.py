@@ -71,6 +71,11 @@ class Ledger:
         return self.manifest.id
 
     @property
+    def version(self) -> int:
+        """The table version that wrote it. Every entry that is recorded later has a greater one."""
+        return ledger_files.version_of(self.id)
+
+    @property
     def facts(self) -> Mapping[str, Any]:
         """JSON values that operations keep from commit to commit."""
         return self.manifest.facts
