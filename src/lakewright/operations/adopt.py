@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
-from lakewright.contract import Contract
+from lakewright.contract import SOURCE_FILE, Contract
 from lakewright.errors import UsageError
-from lakewright.tables.protocol import Table
+from lakewright.operations.rewrite import rows_by_source
+from lakewright.tables.ledger import BEFORE_ADOPTION, Entry
+from lakewright.tables.protocol import Change, Snapshot, Table
+
+_LATER_DELIVERY = re.compile("(.+)#([2-9]|[1-9][0-9]{1,8})", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ def adopt(contract: Contract, table: Table) -> AdoptReport:
             "`lake`, `catalog` and `namespace` in lakewright.yaml."
         )
     files = before.files
-    after = table.adopt()
+    after = table.adopt(_opening)
     adopted = after.ledger.id != before.ledger.id
     return AdoptReport(
         table=contract.name,
@@ -61,4 +66,26 @@ def adopt(contract: Contract, table: Table) -> AdoptReport:
         rows=sum(file.rows for file in files),
         changes=tuple(str(change) for change in table.changes(before) if change.automatic and adopted),
         pending=tuple(str(change) for change in table.changes(after) if adopted),
+    )
+
+
+def _opening(snapshot: Snapshot) -> Change:
+    """Rows that name their file count as its delivery, since all else takes a `_source_file` to be in the ledger."""
+    named = SOURCE_FILE in snapshot.layout.schema.names
+    counts = rows_by_source(snapshot.layout, snapshot.files).items() if named else ()
+    return Change("adopt", record=[_entry(name, rows) for name, rows in counts if name is not None], data_change=False)
+
+
+def _entry(name: str, rows: int) -> Entry:
+    path, delivery = (later[1], int(later[2])) if (later := _LATER_DELIVERY.fullmatch(name)) else (name, 1)
+    return Entry(
+        name=name,
+        path=path,
+        delivery=delivery,
+        size=0,
+        mtime_ns=0,
+        hash="",
+        records=rows,
+        rows=rows,
+        loaded_at=BEFORE_ADOPTION,
     )

@@ -206,10 +206,16 @@ def _revisit(
                 "cannot be told from the others. Deliver what is new under another name, and dismiss this file again."
             )
         return swap
-    if extends if loaded is latest else starts_with(landing, file, loaded):
+    # What an adopted delivery's bytes were is known only from the file that was dismissed in its place.
+    if extends if loaded is latest or loaded.is_adopted else starts_with(landing, file, loaded):
         return swap
     if contract.change_rule == "replace" or reloading:
         return swap
+    if latest.is_adopted:
+        raise HeldError(
+            "the table has adopted rows that name this file. If they are its rows, run `lakewright dismiss`; to swap "
+            "them for a fresh read, set `on_change: replace`."
+        )
     if contract.change_rule == "append":
         return next_delivery(file, earlier)
     raise HeldError(

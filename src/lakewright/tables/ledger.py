@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal
 
@@ -20,6 +20,8 @@ ERASED = "erased_rejects"
 RENAMED = "renamed_columns"
 """The fact that maps each name which `migrate` has replaced to the new one."""
 FOLDER = "_lakewright"
+BEFORE_ADOPTION = datetime(1970, 1, 1, tzinfo=UTC)
+"""The `loaded_at` of what another tool loaded: unknown, and earlier than any load of ours by any clock."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +37,7 @@ class Entry:
     size: int
     mtime_ns: int
     hash: str
-    """Of exactly the bytes that were parsed."""
+    """Of exactly the bytes that were parsed. Empty for rows from Python, and for adopted ones."""
     records: int = 0
     """records = rows + rejected + dismissed."""
     rows: int = 0
@@ -48,6 +50,10 @@ class Entry:
     loaded_at: datetime
     version: int = -1
     """The table version that recorded it; the commit fills in -1."""
+
+    @property
+    def is_adopted(self) -> bool:
+        return self.loaded_at == BEFORE_ADOPTION
 
     def without_rejects(self) -> Entry:
         return replace(self, rejected=0, dismissed=self.dismissed + self.rejected, rejects=None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
@@ -146,8 +146,8 @@ class Table(Protocol):
     def migrate(self, change: Change, layout: Layout, against: Snapshot) -> int:
         """`commit`, together with the schema and partition rule of `layout`, which is `migration_layout(against)`."""
 
-    def adopt(self) -> Snapshot:
-        """Give another writer's table a ledger and our columns. Safe to repeat and to race."""
+    def adopt(self, opening: Callable[[Snapshot], Change]) -> Snapshot:
+        """Give another writer's table our columns, and the ledger that `opening` makes of it. Safe to repeat and to race."""
 
     def restore(self, target: Snapshot, against: Snapshot) -> int:
         """Commit the schema, partition rule, files and ledger of `target` again, if the table is at `against`."""

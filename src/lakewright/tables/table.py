@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Protocol, cast
@@ -22,6 +22,8 @@ from lakewright.tables.protocol import Change, Commit, References, Snapshot, che
 from lakewright.tables.schema import evolved, list_changes, stored_columns
 from lakewright.tables.snapshot import Binding, TableSnapshot
 from lakewright.tables.transact import commit_with_retry, retry_conflicts
+
+_EVOLVE = Change("evolve", data_change=False)
 
 
 class _Clustering(Protocol):
@@ -61,7 +63,7 @@ class LedgeredTable:
             check_writable(snapshot)
             if not accept_foreign:
                 check_undisturbed(self._name, snapshot)
-            snapshot = self._evolve(snapshot, "evolve")
+            snapshot = self._evolve(snapshot, _EVOLVE, self._automatic_changes)
             with self._binding.explained():
                 if self._contract.cluster_by and cast(_Clustering, self._format).declare_clustering(snapshot.state):
                     return self._current()
@@ -89,8 +91,7 @@ class LedgeredTable:
     def commit(self, change: Change, against: Snapshot) -> int:
         base = _own(against)
         check_writable(base)
-        manifest = next_manifest(change, base.layout, base)
-        return self._published(swap(manifest, change, base, partial(base.state.commit, change, base.layout)), change)
+        return self._commit(change, base)
 
     def history(self) -> list[Commit]:
         state = self._binding.load()
@@ -119,13 +120,13 @@ class LedgeredTable:
         if any(file.path in kept for file in self.files_to_rewrite(base)):
             raise AuditError(f"{self._name}: the migration left out files that it must rewrite, so it was not made.")
         if not changes or (kept and not base.state.keeps_files(changes)):
-            return self.commit(change, self._evolve(base, "evolve"))
+            return self.commit(change, self._evolve(base, _EVOLVE, self._automatic_changes))
         manifest = next_manifest(change, layout, base)
         version = self._published(swap(manifest, change, base, partial(base.state.migrate, change, layout)))
         self._replace_copies(version, change.add, kept)
         return version
 
-    def adopt(self) -> TableSnapshot:
+    def adopt(self, opening: Callable[[Snapshot], Change]) -> TableSnapshot:
         def attempt() -> TableSnapshot:
             snapshot = self._current()
             check_writable(snapshot, adopting=True)
@@ -137,12 +138,10 @@ class LedgeredTable:
                     f"the contract does not describe the table as it is, but would {'; '.join(misfits)}. "
                     "Adopt the table under a contract that fits, then change it and run `lakewright migrate`",
                 )
-            if not any(change.automatic for change in self.changes(snapshot)):
-                change, layout = Change("adopt", data_change=False), snapshot.layout
-                manifest = next_manifest(change, layout, snapshot)
-                self._published(swap(manifest, change, snapshot, partial(snapshot.state.commit, change, layout)))
-                return self._current()
-            return self._evolve(snapshot, "adopt")
+            if self._adoptable_changes(snapshot):
+                return self._evolve(snapshot, opening(snapshot), self._adoptable_changes)
+            self._commit(opening(snapshot), snapshot)
+            return self._current()
 
         return retry_conflicts(attempt)
 
@@ -179,8 +178,7 @@ class LedgeredTable:
     def retire(self, horizon: int, against: Snapshot) -> int:
         base, change = _own(against), Change("vacuum", summary={"horizon": horizon}, data_change=False)
         check_writable(base)
-        manifest = replace(next_manifest(change, base.layout, base), horizon=max(horizon, _horizon(base)))
-        return self._published(swap(manifest, change, base, partial(base.state.commit, change, base.layout)), change)
+        return self._commit(change, base, horizon)
 
     def recluster(self) -> Iterator[tuple[Snapshot, Snapshot]]:
         start = self.prepare()
@@ -205,6 +203,11 @@ class LedgeredTable:
         if (snapshot := self.snapshot()) is None:
             raise UsageError(f"The table {self._name} does not exist. `lakewright ingest {self._name}` creates it.")
         return snapshot
+
+    def _commit(self, change: Change, base: TableSnapshot, horizon: int = 0) -> int:
+        manifest = next_manifest(change, base.layout, base)
+        manifest = replace(manifest, horizon=max(horizon, manifest.horizon))
+        return self._published(swap(manifest, change, base, partial(base.state.commit, change, base.layout)), change)
 
     def _create(self) -> TableSnapshot:
         try:
@@ -237,23 +240,23 @@ class LedgeredTable:
             )
         return changes
 
-    def _evolve(self, snapshot: TableSnapshot, operation: str) -> TableSnapshot:
-        """Apply the automatic changes, in as many commits as the format needs."""
-        while changes := self._pending(snapshot, adopting=operation == "adopt"):
+    def _adoptable_changes(self, snapshot: TableSnapshot) -> list[SchemaChange]:
+        return [change for change in self.changes(snapshot) if change.automatic]
+
+    def _evolve(
+        self, snapshot: TableSnapshot, carrying: Change, pending: Callable[[TableSnapshot], list[SchemaChange]]
+    ) -> TableSnapshot:
+        """Apply the pending changes, in as many commits as the format needs."""
+        while changes := pending(snapshot):
             layout = self.migration_layout(snapshot)
-            change = Change(operation, summary={"changes": list(map(str, changes))}, data_change=False)
+            change = replace(carrying, summary={"changes": list(map(str, changes))})
             manifest = next_manifest(change, layout, snapshot)
             version = swap(manifest, change, snapshot, partial(snapshot.state.evolve, changes, layout))
             if (snapshot := self._current()).version != self._published(version):
                 raise ConflictError(f"{self._name}: another writer committed after version {version}.")
-            if self._pending(snapshot, adopting=operation == "adopt") == changes:
+            if pending(snapshot) == changes:
                 raise TableError(f"{self._name}: the table's library did not {changes[0]}. Take that change back.")
         return snapshot
-
-    def _pending(self, snapshot: TableSnapshot, adopting: bool) -> list[SchemaChange]:
-        if adopting:
-            return [change for change in self.changes(snapshot) if change.automatic]
-        return self._automatic_changes(snapshot)
 
     def _replace_copies(self, version: int, originals: Sequence[DataFile], kept: set[str]) -> None:
         """Where the library had to write a migration's rows itself, put our sorted, audited files in their place."""
