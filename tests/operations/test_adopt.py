@@ -47,3 +47,30 @@ def test_a_load_displaces_them_like_any_others(named, keys, ids):
     named.declare(**keys).adopt()
     named.load({"c.csv": "id\n2\n7\n"})
     assert (named.ids(), named.sound().rows) == (ids, len(ids))
+
+
+TIER = {"id": "bigint", "tier": {"type": "string", "default": "standard"}}
+
+
+@pytest.mark.parametrize("compacted", [False, True])
+def test_migrate_gives_them_the_default_of_a_column_that_adopt_added(named, compacted):
+    named.declare(columns=TIER).adopt()
+    named.load({"c.jsonl": '{"id":5,"tier":null}'})
+    if compacted:
+        assert named.optimize().files_written == 1
+    named.migrate()
+    assert named.rows() == [[1, "standard"], [2, "standard"], [3, "standard"], [4, "standard"], [5, None]]
+    assert (named.migrate().steps, named.sound().rows) == ((), 5)
+
+
+def test_another_writers_null_stays_if_its_file_has_the_column(t):
+    written_by_another_tool(t, id=[1, 2], own=["x", None]).adopt()
+    t.declare(columns=TIER | {"own": {"type": "string", "default": "y"}}).ingest()
+    later = pa.table({"id": [3], "tier": pa.nulls(1, pa.string())})
+    if t.format == "delta":
+        write_deltalake(t.folder, later, mode="append", schema_mode="merge")
+    else:
+        t.library().append(later)
+    t.migrate()
+    assert [row[:2] for row in t.rows()] == [[1, "standard"], [2, "standard"], [3, None]]
+    assert t.rows("id", "own")[:2] == [[1, "x"], [2, None]]

@@ -68,6 +68,23 @@ def test_old_rows_get_a_default_through_migrate_and_explicit_nulls_stay(t):
     assert t.migrate().steps == ()
 
 
+@pytest.mark.parametrize("keys", [{}, {"mode": "merge", "key": ["id"]}, {"on_unknown": "ignore"}])
+def test_a_replayed_records_explicit_null_stays(t, keys):
+    records = '{"id":1}\n{"id":"#2","tier":null}\n{"id":"#3"}\n{"id":"#4","tier":null,"c":null,"x":1}'
+    t.declare(max_rejected=3, **keys).load({"a.jsonl": records})
+    tier, c = {"type": "string", "default": "standard"}, {"type": "struct<a:int>", "default": {"a": 1}}
+    t.declare(columns={"id": {"type": "int", "trim": "#"}, "tier": tier, "c": c}).replay()
+    assert t.sound().rows == 4
+    t.migrate()
+    assert t.rows("id", "tier", "c", "_rescued") == [
+        [1, "standard", {"a": 1}, None],
+        [2, None, {"a": 1}, None],
+        [3, "standard", {"a": 1}, None],
+        [4, None, None, None if "on_unknown" in keys else {"x": 1}],
+    ]
+    assert t.migrate().steps == ()
+
+
 def test_fields_are_promoted_with_their_history_at_any_depth(t):
     t.declare(
         columns={"id": "int", "c": "struct<a:int>", "l": "array<struct<a:int>>", "m": "map<string,struct<a:int>>"}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from lakewright.contract import SOURCE_FILE, Contract
 from lakewright.errors import UsageError
+from lakewright.operations.lineage import adopted_lineages, as_facts
 from lakewright.operations.rewrite import rows_by_source
 from lakewright.tables.ledger import BEFORE_ADOPTION, Entry
 from lakewright.tables.protocol import Change, Snapshot, Table
@@ -56,7 +57,7 @@ def adopt(contract: Contract, table: Table) -> AdoptReport:
             "`lake`, `catalog` and `namespace` in lakewright.yaml."
         )
     files = before.files
-    after = table.adopt(_opening)
+    after = table.adopt(lambda snapshot: _opening(contract, snapshot))
     adopted = after.ledger.id != before.ledger.id
     return AdoptReport(
         table=contract.name,
@@ -69,11 +70,12 @@ def adopt(contract: Contract, table: Table) -> AdoptReport:
     )
 
 
-def _opening(snapshot: Snapshot) -> Change:
+def _opening(contract: Contract, snapshot: Snapshot) -> Change:
     """Rows that name their file count as its delivery, since all else takes a `_source_file` to be in the ledger."""
-    named = SOURCE_FILE in snapshot.layout.schema.names
-    counts = rows_by_source(snapshot.layout, snapshot.files).items() if named else ()
-    return Change("adopt", record=[_entry(name, rows) for name, rows in counts if name is not None], data_change=False)
+    stored = snapshot.layout.schema.names
+    counts = rows_by_source(snapshot.layout, snapshot.files).items() if SOURCE_FILE in stored else ()
+    entries = [_entry(name, rows) for name, rows in counts if name is not None]
+    return Change("adopt", record=entries, facts=as_facts(adopted_lineages(contract, stored)), data_change=False)
 
 
 def _entry(name: str, rows: int) -> Entry:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from datetime import UTC, datetime
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import xxhash
 
 from lakewright.contract import RESCUED, Column, Contract
 from lakewright.contract.types import Array, DataType, Map, Struct
+from lakewright.tables.ledger import BEFORE_ADOPTION
 
 DEFINITIONS = "column_definitions"
 ALWAYS = datetime.min.replace(tzinfo=UTC)
+AT_ADOPTION = BEFORE_ADOPTION + timedelta(microseconds=1)
+"""After the adopted rows, and before every load of ours."""
 
 
 class Lineage(NamedTuple):
@@ -55,6 +58,14 @@ def lineages(facts: Mapping[str, Any], contract: Contract, now: datetime) -> dic
         earlier = next((known[each] for each in names if each in known), Lineage(fingerprint, start, start))
         found[name] = earlier if earlier.fingerprint == fingerprint else Lineage(fingerprint, now, earlier.added)
     return found
+
+
+def adopted_lineages(contract: Contract, stored: Collection[str]) -> dict[str, Lineage]:
+    """For another tool's table, which has the `stored` columns and gains the rest."""
+    return {
+        name: Lineage(fingerprint, ALWAYS, ALWAYS if name in stored else AT_ADOPTION)
+        for name, fingerprint in _fingerprints(contract).items()
+    }
 
 
 def as_facts(found: Mapping[str, Lineage]) -> dict[str, Any]:

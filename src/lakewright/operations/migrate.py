@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from lakewright.conform.constants import convert_text, declared_defaults, file_columns, path_texts
+from lakewright.conform.constants import declared_defaults, file_columns
 from lakewright.conform.spelling import Spelling
 from lakewright.conform.stored import Migration
 from lakewright.contract import RESCUED, SOURCE_FILE, Contract
@@ -27,6 +28,7 @@ from lakewright.operations.merge import RULE, check_rule, rule_of
 from lakewright.operations.publish import restarting
 from lakewright.operations.report import counted
 from lakewright.operations.rewrite import discard
+from lakewright.operations.unfilled import Unfilled
 from lakewright.tables.ledger import RENAMED
 from lakewright.tables.protocol import Change, Snapshot, Table
 
@@ -116,7 +118,8 @@ def _attempt(contract: Contract, table: Table, engine: Engine, dry_run: bool) ->
     check_rule(contract, snapshot)
     changes, layout = table.changes(snapshot), table.migration_layout(snapshot)
     migration = _plan(contract, snapshot, changes)
-    filled, answers = _try_out(migration, snapshot, changes, engine)
+    by_file = _by_file(migration, snapshot)
+    filled, answers = _try_out(contract, by_file, snapshot, changes, engine)
     unsorted = _unsorted(snapshot.files, layout)
     paths = {file.path for file in (*table.files_to_rewrite(snapshot), *filled, *unsorted)}
     files = [file for file in snapshot.files if file.path in paths]
@@ -128,7 +131,7 @@ def _attempt(contract: Contract, table: Table, engine: Engine, dry_run: bool) ->
     report = MigrateReport(contract.name, dry_run, None, steps, len(files), sum(file.size for file in files))
     if dry_run or not steps:
         return report
-    sources = [TableFile(snapshot.layout, file, transform=_Transform(migration, answers)) for file in files]
+    sources = [TableFile(snapshot.layout, file, transform=_Transform(by_file[file.path], answers)) for file in files]
     written = engine.stage(sources, layout).files
     try:
         if sum(file.rows for file in written) != sum(file.rows for file in files):
@@ -157,55 +160,31 @@ def _plan(contract: Contract, snapshot: Snapshot, changes: Sequence[SchemaChange
     absorbed = {
         alias: name for name, column in contract.columns.items() for alias in column.aliases if alias in leftovers
     }
-    promoting = any(file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows for file in snapshot.files)
-    return Migration(
-        contract,
-        renames,
-        set(retyped),
-        added,
-        promoting and bool(file_columns(contract)),
-        absorbed,
-        _unfilled(contract, snapshot, added),
-    )
+    promoting = any(map(_may_have_rescued, snapshot.files))
+    return Migration(contract, renames, set(retyped), added, promoting and bool(file_columns(contract)), absorbed, {})
 
 
-def _unfilled(contract: Contract, snapshot: Snapshot, added: set[str]) -> dict[str, tuple[pa.Array, pa.Array]]:
-    entries, unfilled = snapshot.ledger.find("state", ["loaded"]), {}
-    found = lineages(snapshot.ledger.facts, contract, datetime.now(UTC))
-    for name, column in contract.columns.items():
-        default = column.default.text if column.default else None
-        texts: dict[str | None, str | None] = {None: default} if name in added else {}
-        try:
-            for entry in entries:
-                if name in added or entry.loaded_at < found[name].added:
-                    texts[entry.name] = path_texts(contract, entry.path).get(name, default)
-            if texts := {delivery: text for delivery, text in texts.items() if text is not None}:
-                unfilled[name] = pa.array(list(texts), pa.string()), convert_text(contract, name, list(texts.values()))
-        except (HeldError, ValueError) as error:
-            raise contract.origin.error(("columns", name), f"for a file that is loaded already, {error}") from None
-    return unfilled
+def _by_file(migration: Migration, snapshot: Snapshot) -> dict[str, Migration]:
+    """For each data file's path: the migration, with the values that its rows are still to get."""
+    unfilled = Unfilled(migration.contract, snapshot, migration.added)
+    filling = functools.cache(lambda foreign: dataclasses.replace(migration, unfilled=unfilled.values(foreign)))
+    return {file.path: filling(unfilled.foreign_columns(file, migration.renames)) for file in snapshot.files}
 
 
 def _try_out(
-    migration: Migration, snapshot: Snapshot, changes: Sequence[SchemaChange], engine: Engine
+    contract: Contract,
+    by_file: Mapping[str, Migration],
+    snapshot: Snapshot,
+    changes: Sequence[SchemaChange],
+    engine: Engine,
 ) -> tuple[list[DataFile], dict[str, str]]:
     """The files whose values change, and how text is spelled. Raises ContractError if a value would be lost."""
-    contract = migration.contract
     doubtful = {change.path[0] for change in changes if change.kind in ("retyped", "required", "added_required")}
     if any(change.kind == "repartitioned" for change in changes):
         doubtful |= {
             rule.column for rule in contract.partition_by if contract.columns[rule.column].type.kind == "string"
         }
-    wanted = {SOURCE_FILE, RESCUED, *doubtful, *migration.unfilled}
-    some = [name for name in snapshot.layout.schema.names if migration.renames.get(name, name) in wanted]
-    runs = [
-        _TrialRun(
-            snapshot.layout, file, migration, snapshot.layout.schema.names if rescued or migration.absorbed else some
-        )
-        for file in snapshot.files
-        for rescued in [file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows]
-        if rescued or doubtful or migration.unfilled or migration.absorbed
-    ]
+    runs = [run for file in snapshot.files if (run := _trial_run(snapshot.layout, file, by_file[file.path], doubtful))]
     trials, spelling = engine.stage(runs, snapshot.layout).outcomes, Spelling(_STRICTEST_DELIMITER)
     if faults := sum(trial.faults for trial in trials):
         examples = [f"\n  {example}." for trial in trials for example in trial.examples][:_EXAMPLES]
@@ -224,6 +203,19 @@ def _try_out(
         ) from None
 
 
+def _trial_run(layout: Layout, file: DataFile, migration: Migration, doubtful: set[str]) -> _TrialRun | None:
+    """None if no value of the file can change or fail."""
+    if migration.absorbed or _may_have_rescued(file):
+        return _TrialRun(layout, file, migration, layout.schema.names)
+    wanted = {SOURCE_FILE, RESCUED, *doubtful, *migration.unfilled}
+    columns = [name for name in layout.schema.names if migration.renames.get(name, name) in wanted]
+    return _TrialRun(layout, file, migration, columns) if doubtful or migration.unfilled else None
+
+
+def _may_have_rescued(file: DataFile) -> bool:
+    return file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows
+
+
 def _unsorted(files: Sequence[DataFile], layout: Layout) -> list[DataFile]:
     if not (layout.sort_by or layout.zorder_by):
         return []
@@ -234,9 +226,9 @@ def _facts(migration: Migration, snapshot: Snapshot, changes: Sequence[SchemaCha
     contract, facts = migration.contract, snapshot.ledger.facts
     # A value converted from another type can differ from a fresh read of its text: 0.1 as a float, 007 as an int.
     converted = {each.path[0] for each in changes if each.kind == "retyped" or each.before == "float"}
+    now = datetime.now(UTC)
     filled = {
         name: each._replace(added=ALWAYS, defined=now if name in converted else each.defined)
-        for now in [datetime.now(UTC)]
         for name, each in lineages(facts, contract, now).items()
     }
     delivered = {migration.renames.get(name, name) for name in facts.get(DELIVERED, ())}

@@ -12,12 +12,14 @@ from typing import Any, TypeVar
 from lakewright.contract import Contract
 from lakewright.engines.delivery import Reading
 from lakewright.engines.protocol import Engine, Judge, Source
+from lakewright.engines.sources import TableFile
 from lakewright.errors import AuditError, ConflictError, MissingFileError
 from lakewright.layout.model import DataFile, Layout
 from lakewright.operations import merge
 from lakewright.operations.admission import remember_columns
 from lakewright.operations.lineage import as_facts, lineages
 from lakewright.operations.rewrite import Names, discard, find_rows, rewrite, without
+from lakewright.operations.unfilled import Unfilled
 from lakewright.quality.results import ExpectationResult
 from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Change, Snapshot, Table
@@ -75,6 +77,15 @@ class Staging:
         self.expectations = evaluation.results
         self.withdraw(evaluation.held)
         return dict(evaluation.held)
+
+    def note_explicit_nulls(self, snapshot: Snapshot, record: Sequence[Entry]) -> None:
+        """For rows that join a delivery which the ledger has already, as replayed ones do."""
+        joined = [entry for entry in record if entry.version >= 0 and entry.name in self.readings]
+        nulls = Unfilled(self.contract, snapshot).explicit_nulls(joined) if joined else None
+        if nulls and (old := {file.path: file for file in self.files if nulls.may_be_in(file)}):
+            new = self.engine.stage([TableFile(self.layout, f, transform=nulls) for f in old.values()], self.layout)
+            self.files = [file for file in self.files if file.path not in old] + new.files
+            discard(self.layout, old)
 
     def check_counts(self) -> None:
         meant = sum(reading.rows - reading.deleted for reading in self.readings.values())
@@ -149,6 +160,7 @@ def restarting(attempt: Callable[[], Result]) -> Result:
 
 def publish(table: Table, snapshot: Snapshot, staging: Staging, books: Bookkeeping) -> Published:
     """Commit, again and again if others come first. Raises ConflictError if the load must start over."""
+    staging.note_explicit_nulls(snapshot, books.record)
     staging.check_counts()
     attempts: list[tuple[object, Change]] = []
 

@@ -147,7 +147,7 @@ class Table(Protocol):
         """`commit`, together with the schema and partition rule of `layout`, which is `migration_layout(against)`."""
 
     def adopt(self, opening: Callable[[Snapshot], Change]) -> Snapshot:
-        """Give another writer's table our columns, and the ledger that `opening` makes of it. Safe to repeat and to race."""
+        """Give another writer's table our columns, and the ledger that `opening` gives. Safe to repeat and to race."""
 
     def restore(self, target: Snapshot, against: Snapshot) -> int:
         """Commit the schema, partition rule, files and ledger of `target` again, if the table is at `against`."""
