@@ -18,7 +18,7 @@ from lakewright.tables.transact import retry_conflicts
 
 GRACE = timedelta(hours=24)
 """How long a file that no commit names is taken to belong to a running load."""
-_OUR_FILES = re.compile(rf"{FOLDER}/(ledger|rejects|tombstones|scratch|iceberg)/.+")
+_OUR_FILES = re.compile(rf"{FOLDER}/(ledger|rejects|tombstones|scratch)/.+")
 _LISTED = 20
 
 

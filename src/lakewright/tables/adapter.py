@@ -86,6 +86,8 @@ class Format(Protocol):
     """Where a new table goes."""
     data_prefix: str
     keeps_field_ids: bool
+    publishes: bool
+    """Whether anything is derived from the table."""
     stored_kinds: Mapping[str, str]
     """The contract types that the format lacks, and what it stores instead."""
 

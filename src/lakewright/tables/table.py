@@ -269,7 +269,7 @@ class LedgeredTable:
                 commit_with_retry(self, migrated, lambda _: change)
 
     def _published(self, version: int, change: Change | None = None) -> int:
-        if self._contract.iceberg_metadata:
+        if self._format.publishes:
             with contextlib.suppress(StorageError):
                 if state := self._binding.load(version):
                     publish(TableSnapshot(self._binding, state), change)

@@ -38,6 +38,7 @@ class DeltaFormat:
 
     def __init__(self, contract: Contract, settings: Settings) -> None:
         self.folder = Folder(settings.lake, settings.storage_options) / contract.name
+        self.publishes = contract.iceberg_metadata
         self._contract = contract
         self._settings = settings
         self._spark = DeltaSpark(self.folder, settings)
@@ -87,13 +88,13 @@ class DeltaFormat:
         self._spark.optimize(layout)
 
     def publish(self, state: State, layout: Layout, change: Change | None) -> None:
-        if self._contract.iceberg_metadata:
+        if self.publishes:
             from lakewright.tables.iceberg.export import export
 
             export(state, layout, change)
 
     def published(self) -> set[str]:
-        if not self._contract.iceberg_metadata:
+        if not self.publishes:
             return set()
         from lakewright.tables.iceberg.export import exported_files
 

@@ -33,10 +33,11 @@ from lakewright.tables.delta import log
 from lakewright.tables.delta.features import CHANGE_READING, unsupported_features
 from lakewright.tables.delta.files import actions, live_files
 from lakewright.tables.delta.schema import delta_schema, partition_rule, stored_schema, visible_schema, visible_value
+from lakewright.tables.ledger import FOLDER
 from lakewright.tables.protocol import Change, Commit, References
 
 APP_ID = "lakewright"
-_OWNED = re.compile(r"([^/]+=[^/]*/)*[^_./][^/]*\.parquet|_delta_log/[^/]+#[0-9]+")
+_OWNED = re.compile(rf"([^/]+=[^/]*/)*[^_./][^/]*\.parquet|_delta_log/[^/]+#[0-9]+|{FOLDER}/iceberg/.+")
 
 
 def commit_options(stamp: Stamp) -> dict[str, Any]:

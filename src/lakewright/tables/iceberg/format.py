@@ -36,6 +36,7 @@ _PROPERTIES = {
 class IcebergFormat:
     data_prefix = "data/"
     keeps_field_ids = True
+    publishes = False
     stored_kinds: Mapping[str, str] = MappingProxyType({"tinyint": "int", "smallint": "int"})
 
     def __init__(self, name: str, settings: Settings) -> None:
