@@ -19,7 +19,7 @@ from lakewright.layout.model import Layout
 from lakewright.operations.held import fingerprint, note_held
 from lakewright.operations.load_step import Loader, Step
 from lakewright.operations.loads import LoadReport
-from lakewright.operations.merge import RULE, check_rule
+from lakewright.operations.merge import check_rule, is_merged
 from lakewright.operations.publish import restarting
 from lakewright.operations.rewrite import rows_by_source
 from lakewright.operations.survey import (
@@ -115,11 +115,11 @@ class _Run(contextlib.ExitStack):
 
     @property
     def loaded(self) -> list[Entry]:
-        return self.ledger.find("state", ["loaded"]) if self.ledger else []
+        return self.ledger.loaded() if self.ledger else []
 
     @property
     def is_merged(self) -> bool:
-        return self.loader.contract.mode == "merge" or bool(self.ledger and self.ledger.facts.get(RULE))
+        return self.loader.contract.mode == "merge" or bool(self.ledger and is_merged(self.ledger))
 
     @property
     def is_disturbed(self) -> bool:

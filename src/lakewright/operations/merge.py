@@ -27,6 +27,7 @@ from lakewright.layout.align import align
 from lakewright.layout.model import ColumnStats, DataFile, Layout
 from lakewright.layout.read import read_file
 from lakewright.operations.rewrite import Cut, Names, find_rows
+from lakewright.tables.ledger import Ledger
 from lakewright.tables.protocol import Snapshot
 
 if TYPE_CHECKING:
@@ -61,6 +62,15 @@ def _parts(layout: Layout, files: Sequence[DataFile], deletes: Sequence[str]) ->
 
 def rule_of(contract: Contract) -> list[list[str]] | None:
     return [list(contract.key), list(contract.sequence_by)] if contract.mode == "merge" else None
+
+
+def is_merged(ledger: Ledger) -> bool:
+    return bool(ledger.facts.get(RULE))
+
+
+def live_rows(ledger: Ledger) -> int:
+    """How many rows of its deliveries the table should have."""
+    return int(ledger.facts[LIVE_ROWS] if is_merged(ledger) else ledger.entries["rows"].to_numpy().sum())
 
 
 def check_rule(contract: Contract, snapshot: Snapshot) -> None:

@@ -20,11 +20,11 @@ from lakewright.engines.protocol import Engine, Sink
 from lakewright.engines.sources import TableFile
 from lakewright.errors import AuditError, ConflictError, HeldError
 from lakewright.layout.model import ColumnStats, DataFile, Layout
-from lakewright.layout.names import batch_of, order_mark
 from lakewright.layout.read import read_file
 from lakewright.operations.admission import DELIVERED, MET
 from lakewright.operations.lineage import ALWAYS, as_facts, lineages
 from lakewright.operations.merge import RULE, check_rule, rule_of
+from lakewright.operations.optimize_plan import out_of_order
 from lakewright.operations.publish import restarting
 from lakewright.operations.report import counted
 from lakewright.operations.rewrite import discard
@@ -120,7 +120,7 @@ def _attempt(contract: Contract, table: Table, engine: Engine, dry_run: bool) ->
     migration = _plan(contract, snapshot, changes)
     by_file = _by_file(migration, snapshot)
     filled, answers = _try_out(contract, by_file, snapshot, changes, engine)
-    unsorted = _unsorted(snapshot.files, layout)
+    unsorted = out_of_order(layout, snapshot.files)
     paths = {file.path for file in (*table.files_to_rewrite(snapshot), *filled, *unsorted)}
     files = [file for file in snapshot.files if file.path in paths]
     steps = (
@@ -214,12 +214,6 @@ def _trial_run(layout: Layout, file: DataFile, migration: Migration, doubtful: s
 
 def _may_have_rescued(file: DataFile) -> bool:
     return file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows
-
-
-def _unsorted(files: Sequence[DataFile], layout: Layout) -> list[DataFile]:
-    if not (layout.sort_by or layout.zorder_by):
-        return []
-    return [file for file in files if not (batch := batch_of(file.path)) or batch.order != order_mark(layout)]
 
 
 def _facts(migration: Migration, snapshot: Snapshot, changes: Sequence[SchemaChange]) -> dict[str, object]:

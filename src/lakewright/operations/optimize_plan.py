@@ -80,6 +80,14 @@ def overlap_clusters(layout: Layout, files: Sequence[DataFile]) -> list[list[Dat
     return [[file] for file in files]
 
 
+def out_of_order(layout: Layout, files: Sequence[DataFile]) -> list[DataFile]:
+    """The files that were not written in the layout's order, if it has one."""
+    if not (layout.sort_by or layout.zorder_by):
+        return []
+    mark = order_mark(layout)
+    return [file for file in files if (batch := batch_of(file.path)) is None or batch.order != mark]
+
+
 def is_one_batch(files: Sequence[DataFile]) -> bool:
     """Whether the files were ordered together, and so do not overlap whatever their bounds say."""
     return len({batch_of(file.path) or file.path for file in files}) == 1
@@ -121,8 +129,7 @@ def _plan_partition(layout: Layout, files: Sequence[DataFile]) -> Iterator[tuple
 
 
 def _disorder(layout: Layout, cluster: Sequence[DataFile]) -> str:
-    mark = order_mark(layout)
-    if any((batch := batch_of(file.path)) is None or batch.order != mark for file in cluster):
+    if out_of_order(layout, cluster):
         return _OLD_ORDER
     return "" if is_one_batch(cluster) else _OVERLAP
 

@@ -202,8 +202,7 @@ def _displace(staging: Staging, snapshot: Snapshot, books: Bookkeeping) -> Chang
         merged = merge.merge(contract, snapshot, (staging.files, staging.deletes), standing, books.leaving, memory)
         facts |= {merge.SUPERSEDED_FOREIGN: True} if merged.lost_foreign_rows else {}
         cuts, tombstones = merged.cuts, merged.tombstones
-        before = ledger.facts[merge.LIVE_ROWS] if ledger.facts.get(merge.RULE) else _rows_recorded(snapshot)
-        facts[merge.LIVE_ROWS] = before + sum(file.rows for file in staging.files) - merged.lost_rows
+        facts[merge.LIVE_ROWS] = merge.live_rows(ledger) + sum(file.rows for file in staging.files) - merged.lost_rows
     else:
         cuts = find_rows(layout, snapshot.files, books.leaving) if books.leaving else {}
     staging.rewritten = [path for path in tombstones if path not in ledger.tombstones]
@@ -223,7 +222,3 @@ def _displace(staging: Staging, snapshot: Snapshot, books: Bookkeeping) -> Chang
         tombstones=tombstones,
         summary={**books.summary, **counts, **({"expectations": results} if results else {})},
     )
-
-
-def _rows_recorded(snapshot: Snapshot) -> int:
-    return int(snapshot.ledger.entries["rows"].to_numpy().sum())

@@ -41,7 +41,7 @@ class Unfilled:
 
     def values(self, foreign: Collection[str]) -> dict[str, tuple[pa.Array, pa.Array]]:
         """As `Migration.unfilled`. Other writers' rows get the default of the `foreign` columns and the added ones."""
-        entries, values = self._snapshot.ledger.find("state", ["loaded"]), {}
+        entries, values = self._snapshot.ledger.loaded(), {}
         for name in self._contract.columns:
             try:
                 texts = self.texts(name, entries)

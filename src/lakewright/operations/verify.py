@@ -14,9 +14,9 @@ from lakewright.engines.protocol import Engine
 from lakewright.engines.side_files import read_side_file
 from lakewright.errors import ContractError, LakewrightError, TableError
 from lakewright.layout.model import Digest
-from lakewright.layout.names import batch_of, order_mark
 from lakewright.operations.file_checks import FileCheck, FileFacts
-from lakewright.operations.merge import LIVE_ROWS, RULE, check_rule, count_repeated_keys
+from lakewright.operations.merge import check_rule, count_repeated_keys, is_merged, live_rows
+from lakewright.operations.optimize_plan import out_of_order
 from lakewright.operations.report import counted, some
 from lakewright.operations.reread import comparable_columns, rereads, still_landed
 from lakewright.storage import Folder, StoredFile
@@ -60,10 +60,10 @@ def verify(contract: Contract, table: Table, landing: Folder, engine: Engine, de
         writer = f"`lakewright ingest {contract.name}`" if contract.source else "the first write from Python or Dagster"
         return VerifyReport(contract.name, notes=(f"There is no table yet; {writer} creates it.",))
     try:
-        entries = snapshot.ledger.find("state", ["loaded"])
+        entries = snapshot.ledger.loaded()
     except TableError as error:
         return VerifyReport(contract.name, snapshot.version, findings=(Finding("ledger", str(error)),))
-    findings, notes = list(check_schema(contract, table, snapshot)), list(_order_notes(contract, snapshot))
+    findings, notes = list(check_schema(contract, table, snapshot)), list(_order_notes(snapshot))
     if SOURCE_FILE not in snapshot.layout.schema.names:
         problem = f"another tool made the table. Run `lakewright adopt {contract.name}`."
         return VerifyReport(contract.name, snapshot.version, findings=(Finding("ledger", problem),))
@@ -108,11 +108,9 @@ def check_schema(contract: Contract, table: Table, snapshot: Snapshot) -> Iterat
             yield Finding("schema", f"`{field.name}` is {declared} in the table, and its library reads {read}.")
 
 
-def _order_notes(contract: Contract, snapshot: Snapshot) -> Iterator[str]:
-    if contract.sort_by or contract.zorder_by:
-        marks = [batch.order if (batch := batch_of(file.path)) else None for file in snapshot.files]
-        if others := len(marks) - marks.count(order_mark(snapshot.layout)):
-            yield f"{counted(others, 'data file')} not written in today's order; `lakewright migrate` sorts them."
+def _order_notes(snapshot: Snapshot) -> Iterator[str]:
+    if others := out_of_order(snapshot.layout, snapshot.files):
+        yield f"{counted(len(others), 'data file')} not written in today's order; `lakewright migrate` sorts them."
 
 
 def _check_counts(
@@ -125,8 +123,8 @@ def _check_counts(
     remedy = f"Run `lakewright rollback {contract.name}` or `lakewright ingest {contract.name} --reload`."
     if snapshot.disturbance:
         yield Finding("ledger", f"{snapshot.disturbance}. {remedy}")
-    merged = bool(snapshot.ledger.facts.get(RULE))
-    if merged and stored.total() != (live := snapshot.ledger.facts[LIVE_ROWS]):
+    merged = is_merged(snapshot.ledger)
+    if merged and stored.total() != (live := live_rows(snapshot.ledger)):
         yield Finding("rows", f"the merges left {counted(live, 'row')}, and the table has {stored.total():,}. {remedy}")
     recorded = {entry.name: entry.rows for entry in entries}
     for name in sorted(map(str, recorded.keys() | stored.keys())):

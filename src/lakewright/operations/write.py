@@ -49,9 +49,7 @@ def _attempt(conformer: Conformer, table: Table, engine: Engine, rows: pa.Table,
     check_rule(contract, snapshot)
 
     def displaced(of: Snapshot) -> set[Entry]:
-        return set(
-            of.ledger.find("state", ["loaded"]) if contract.mode == "replace" else of.ledger.find("name", [name])
-        )
+        return set(of.ledger.loaded() if contract.mode == "replace" else of.ledger.find("name", [name]))
 
     frame, earlier = Frame(conformer, snapshot.layout, name, name, now, rows), displaced(snapshot)
     with stage(contract, engine, snapshot.layout, {name: frame}) as staging:

@@ -147,7 +147,7 @@ def _unless(problems: Sequence[str], otherwise: str) -> Verdict:
 def _row_problems(snapshot: Snapshot) -> Iterator[str]:
     import pyarrow.compute as pc
 
-    from lakewright.operations.merge import LIVE_ROWS, RULE
+    from lakewright.operations.merge import live_rows
 
     if snapshot.disturbance:
         yield f"{snapshot.disturbance}."
@@ -158,7 +158,7 @@ def _row_problems(snapshot: Snapshot) -> Iterator[str]:
     )
     if read != stored + rejected + dismissed:
         yield f"{counted(read, 'record')} were read, {stored:,} stored and {rejected + dismissed:,} rejected."
-    expected = ledger.facts[LIVE_ROWS] if ledger.facts.get(RULE) else stored
+    expected = live_rows(ledger)
     # Other writers' rows have no source file, and their data files may have no statistics to say so.
     ours = unknown = 0
     for file in snapshot.files:

@@ -109,6 +109,9 @@ class Ledger:
         found = pc.is_in(self.entries[column], pa.array(values, self.entries[column].type))
         return [Entry(**row) for row in self.entries.filter(found).to_pylist()]
 
+    def loaded(self) -> list[Entry]:
+        return self.find("state", ["loaded"])
+
     def write_segments(self, ledger_id: int, record: Sequence[Entry], forget: Sequence[str]) -> tuple[Segment, ...]:
         """Write what changed as one segment, and return the segments of the next ledger.
 
