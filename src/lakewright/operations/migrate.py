@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
-import pyarrow as pa
-
 from lakewright.conform.constants import declared_defaults, file_columns
-from lakewright.conform.spelling import Spelling
 from lakewright.conform.stored import Migration
-from lakewright.contract import RESCUED, SOURCE_FILE, Contract
+from lakewright.contract import Contract
 from lakewright.contract.changes import SchemaChange
 from lakewright.contract.units import format_bytes
-from lakewright.engines.protocol import Engine, Sink
+from lakewright.engines.protocol import Engine
 from lakewright.engines.sources import TableFile
-from lakewright.errors import AuditError, ConflictError, HeldError
-from lakewright.layout.model import ColumnStats, DataFile, Layout
-from lakewright.layout.read import read_file
+from lakewright.errors import AuditError, ConflictError
 from lakewright.operations.admission import DELIVERED, MET
 from lakewright.operations.lineage import ALWAYS, as_facts, lineages
 from lakewright.operations.merge import RULE, check_rule, rule_of
+from lakewright.operations.migrate_trial import Transform, may_have_rescued, try_out
 from lakewright.operations.optimize_plan import out_of_order
 from lakewright.operations.publish import restarting
 from lakewright.operations.report import counted
@@ -31,10 +27,6 @@ from lakewright.operations.rewrite import discard
 from lakewright.operations.unfilled import Unfilled
 from lakewright.tables.ledger import RENAMED
 from lakewright.tables.protocol import Change, Snapshot, Table
-
-_EXAMPLES = 5
-# Stored text no longer says which delimiter it had, so `1.234` is as doubtful as between semicolons.
-_STRICTEST_DELIMITER = ";"
 
 
 @dataclass(frozen=True)
@@ -56,56 +48,6 @@ class MigrateReport:
         return [f"{self.table}: {summary}", *(f"  {step}" for step in self.steps)]
 
 
-@dataclass
-class _Trial:
-    """What a migration would do to one data file."""
-
-    changed: bool = False
-    faults: int = 0
-    examples: list[str] = field(default_factory=list)
-    spelling: Spelling = field(default_factory=lambda: Spelling(_STRICTEST_DELIMITER))
-
-
-@dataclass(frozen=True)
-class _TrialRun:
-    """A source that gives no rows, and reads only the columns in question."""
-
-    layout: Layout
-    file: DataFile
-    migration: Migration
-    columns: Sequence[str]
-
-    @property
-    def size(self) -> int:
-        return self.file.size
-
-    def run(self, sink: Sink) -> _Trial:
-        trial = _Trial()
-        for rows in read_file(self.layout, self.file, self.columns):
-            migrated = self.migration.apply(rows, trial.spelling)
-            trial.changed |= migrated.changed
-            for records, column, shown, cause in migrated.problems:
-                trial.faults += len(records)
-                value, source = "the value" if shown is None else f'"{shown[0]}"', rows[SOURCE_FILE][records[0]].as_py()
-                trial.examples += [f"{source or self.file.path}, {column}: {value} {cause}"][
-                    : _EXAMPLES - len(trial.examples)
-                ]
-        return trial
-
-
-@dataclass(frozen=True)
-class _Transform:
-    migration: Migration
-    answers: Mapping[str, str]
-
-    def __call__(self, rows: pa.Table) -> pa.Table:
-        migrated = self.migration.apply(rows, Spelling(_STRICTEST_DELIMITER, self.answers))
-        if migrated.problems:
-            _, column, _, cause = migrated.problems[0]
-            raise AuditError(f"A value of `{column}` {cause}. Nothing was changed.")
-        return migrated.rows
-
-
 def migrate(contract: Contract, table: Table, engine: Engine, dry_run: bool = False) -> MigrateReport:
     """Raises ContractError, in a dry run too, if the change would lose values or leave a required column null."""
     declared_defaults(contract)
@@ -119,7 +61,7 @@ def _attempt(contract: Contract, table: Table, engine: Engine, dry_run: bool) ->
     changes, layout = table.changes(snapshot), table.migration_layout(snapshot)
     migration = _plan(contract, snapshot, changes)
     by_file = _by_file(migration, snapshot)
-    filled, answers = _try_out(contract, by_file, snapshot, changes, engine)
+    filled, answers = try_out(contract, by_file, snapshot, changes, engine)
     unsorted = out_of_order(layout, snapshot.files)
     paths = {file.path for file in (*table.files_to_rewrite(snapshot), *filled, *unsorted)}
     files = [file for file in snapshot.files if file.path in paths]
@@ -131,7 +73,7 @@ def _attempt(contract: Contract, table: Table, engine: Engine, dry_run: bool) ->
     report = MigrateReport(contract.name, dry_run, None, steps, len(files), sum(file.size for file in files))
     if dry_run or not steps:
         return report
-    sources = [TableFile(snapshot.layout, file, transform=_Transform(by_file[file.path], answers)) for file in files]
+    sources = [TableFile(snapshot.layout, file, transform=Transform(by_file[file.path], answers)) for file in files]
     written = engine.stage(sources, layout).files
     try:
         if sum(file.rows for file in written) != sum(file.rows for file in files):
@@ -160,7 +102,7 @@ def _plan(contract: Contract, snapshot: Snapshot, changes: Sequence[SchemaChange
     absorbed = {
         alias: name for name, column in contract.columns.items() for alias in column.aliases if alias in leftovers
     }
-    promoting = any(map(_may_have_rescued, snapshot.files))
+    promoting = any(map(may_have_rescued, snapshot.files))
     return Migration(contract, renames, set(retyped), added, promoting and bool(file_columns(contract)), absorbed, {})
 
 
@@ -169,51 +111,6 @@ def _by_file(migration: Migration, snapshot: Snapshot) -> dict[str, Migration]:
     unfilled = Unfilled(migration.contract, snapshot, migration.added)
     filling = functools.cache(lambda foreign: dataclasses.replace(migration, unfilled=unfilled.values(foreign)))
     return {file.path: filling(unfilled.foreign_columns(file, migration.renames)) for file in snapshot.files}
-
-
-def _try_out(
-    contract: Contract,
-    by_file: Mapping[str, Migration],
-    snapshot: Snapshot,
-    changes: Sequence[SchemaChange],
-    engine: Engine,
-) -> tuple[list[DataFile], dict[str, str]]:
-    """The files whose values change, and how text is spelled. Raises ContractError if a value would be lost."""
-    doubtful = {change.path[0] for change in changes if change.kind in ("retyped", "required", "added_required")}
-    if any(change.kind == "repartitioned" for change in changes):
-        doubtful |= {
-            rule.column for rule in contract.partition_by if contract.columns[rule.column].type.kind == "string"
-        }
-    runs = [run for file in snapshot.files if (run := _trial_run(snapshot.layout, file, by_file[file.path], doubtful))]
-    trials, spelling = engine.stage(runs, snapshot.layout).outcomes, Spelling(_STRICTEST_DELIMITER)
-    if faults := sum(trial.faults for trial in trials):
-        examples = [f"\n  {example}." for trial in trials for example in trial.examples][:_EXAMPLES]
-        raise contract.origin.error(
-            ("columns",),
-            f"`migrate` changed nothing, since {counted(faults, 'stored value')} would not fit the contract. Take the "
-            f"change back, choose a wider type, or give a new required column a `default`.{''.join(examples)}",
-        )
-    for trial in trials:
-        spelling.absorb(trial.spelling)
-    try:
-        return [run.file for run, trial in zip(runs, trials, strict=True) if trial.changed], spelling.settle()
-    except HeldError as error:
-        raise contract.origin.error(
-            ("columns",), f"among the stored values, {str(error).replace('line 0, ', '')}"
-        ) from None
-
-
-def _trial_run(layout: Layout, file: DataFile, migration: Migration, doubtful: set[str]) -> _TrialRun | None:
-    """None if no value of the file can change or fail."""
-    if migration.absorbed or _may_have_rescued(file):
-        return _TrialRun(layout, file, migration, layout.schema.names)
-    wanted = {SOURCE_FILE, RESCUED, *doubtful, *migration.unfilled}
-    columns = [name for name in layout.schema.names if migration.renames.get(name, name) in wanted]
-    return _TrialRun(layout, file, migration, columns) if doubtful or migration.unfilled else None
-
-
-def _may_have_rescued(file: DataFile) -> bool:
-    return file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows
 
 
 def _facts(migration: Migration, snapshot: Snapshot, changes: Sequence[SchemaChange]) -> dict[str, object]:
