@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
@@ -109,6 +109,9 @@ class Table(Protocol):
         the snapshot declares rows and ledger to agree again: that commit must replace all loaded rows.
         """
 
+    def writable(self) -> Snapshot:
+        """The current version, whatever columns the contract asks for. Raises if we must not write to the table."""
+
     def refresh(self, snapshot: Snapshot) -> Snapshot:
         """The current version, through the same call, `snapshot` or `prepare`, that gave this one."""
 
@@ -143,8 +146,8 @@ class Table(Protocol):
     def migrate(self, change: Change, layout: Layout, against: Snapshot) -> int:
         """`commit`, together with the schema and partition rule of `layout`, which is `migration_layout(against)`."""
 
-    def adopt(self) -> Snapshot:
-        """Give another writer's table a ledger and our columns. Safe to repeat and to race."""
+    def adopt(self, opening: Callable[[Snapshot], Change]) -> Snapshot:
+        """Give another writer's table our columns, and the ledger that `opening` gives. Safe to repeat and to race."""
 
     def restore(self, target: Snapshot, against: Snapshot) -> int:
         """Commit the schema, partition rule, files and ledger of `target` again, if the table is at `against`."""
