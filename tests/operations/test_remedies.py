@@ -30,7 +30,11 @@ def test_rollback_names_the_files_that_come_back_and_counts_as_status_does(t):
 
 @pytest.mark.parametrize(
     ("name", "data", "can_skip"),
-    [("a (1).csv", b"id\n1\n", True), ("a.csv.gz", gzip.compress(b"id\n1\n"), False), ("c.csv", b"id\n2\n", False)],
+    [
+        ("a (1).csv", b"id\n1\n", True),
+        ("a.csv.gz", gzip.compress(b"id\n1\n", mtime=0), False),
+        ("c.csv", b"id\n2\n", False),
+    ],
     ids=["copy", "packed copy", "copy of a dismissed file"],
 )
 def test_a_duplicate_is_offered_only_remedies_that_work(delta, name, data, can_skip):

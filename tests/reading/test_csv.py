@@ -48,7 +48,7 @@ def test_a_file_as_people_save_it_gives_the_same_rows(data, block, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "data"),
     [
-        ("a.csv.gz", gzip.compress(CLEAN.encode()[:9]) + gzip.compress(CLEAN.encode()[9:])),
+        ("a.csv.gz", gzip.compress(CLEAN.encode()[:9], mtime=0) + gzip.compress(CLEAN.encode()[9:], mtime=0)),
         ("a.CSV.bz2", bz2.compress(CLEAN.encode())),
         ("a.csv.zst", pa.compress(CLEAN.encode(), "zstd", asbytes=True)),
         ("a.zip", zipped("a.csv", "__MACOSX/._a.csv")),
