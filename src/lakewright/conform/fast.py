@@ -14,7 +14,7 @@ def try_cast(text: pa.Array, type_: pa.DataType, pattern: str) -> pa.Array:
     """Cast all the text, or failing that, the values that match the pattern."""
     with contextlib.suppress(pa.ArrowInvalid):
         # Arrow goes on after an error, and errors are slow: look at a few values before the whole.
-        if len(text) > 1024:
+        if len(text) > 512 * _PROBE:
             text[:_PROBE].cast(type_)
         return text.cast(type_)
     with contextlib.suppress(pa.ArrowInvalid):

@@ -30,6 +30,7 @@ from lakewright.landing.vectors import (
     lines_at,
     matches,
     owners,
+    rare_positions,
     take,
     text_bytes,
 )
@@ -96,7 +97,7 @@ class CsvText:
             return NO_ROWS, NO_ROWS
         marks = self.data == quote[0]
         marks[self.escapes + 1] = False
-        quotes = np.flatnonzero(marks)
+        quotes = rare_positions(marks)
         if len(self._delimiter) == 1 and not len(self.escapes):
             edge = byte_set(self._delimiter + quote + b"\r\n")
             before, after = self.data.take(quotes[::2] - 1, mode="clip"), self.data.take(quotes[1::2] + 1, mode="clip")

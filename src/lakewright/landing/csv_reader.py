@@ -19,11 +19,12 @@ from lakewright.landing.arrow_values import ArrowValues
 from lakewright.landing.csv_fields import CsvText, Dialect, Fields, Spans
 from lakewright.landing.csv_header import MAX_TITLE_LINES, find_header, flat_names, header_matcher
 from lakewright.landing.limits import MAX_RECORD_BYTES, check_record_size
-from lakewright.landing.stream import read_head
+from lakewright.landing.stream import read_head, whole_lines
 from lakewright.landing.values import Batch, Broken, Document, RecordText
 from lakewright.landing.vectors import Index, bitmap, count_lines, cut, is_true, is_valid, lines_at, take
 
 _QUOTE_HINT = "Look for a quote that is never closed; if quotes are plain text in this feed, set `source.quote: ''`."
+_COLUMNS_PER_BLOCK, _MOST_BLOCKS_TOGETHER = 128, 3
 
 Tree = list[tuple[str, "int | Tree"]]
 """The fields of a record: each is a column of the file, or a struct of flattened ones."""
@@ -38,7 +39,12 @@ def read_csv(text: Iterator[bytes], source: Source, columns: Mapping[str, Column
     header = find_header(head, source, own or columns)
     parser = CsvParser(header.names, list(own), columns)
     rest = itertools.chain([head[header.size :]], text)
-    blocks = _blocks(rest, header.dialect, 1 + count_lines(head[: header.size]), source.skip_footer)
+    blocks = _blocks(
+        whole_lines(_widened(rest, len(parser.names))),
+        header.dialect,
+        1 + count_lines(head[: header.size]),
+        source.skip_footer,
+    )
     context = {"format": "csv", "names": header.names, **dataclasses.asdict(header.dialect)}
     texts = ((block.text, block.first_line) for block in blocks)
     apart = RecordText(header.size, texts, lambda text, line: parser.parse(CsvText(text, header.dialect, line)))
@@ -57,8 +63,15 @@ def reread_csv(context: dict[str, Any], columns: Mapping[str, Column], supplied:
     return lambda text: parser.parse(next(_blocks(iter([text]), dialect, 1, 0)))
 
 
+def _widened(text: Iterator[bytes], columns: int) -> Iterator[bytes]:
+    """Each column of each block costs some calls, so a wide file is read in fewer, larger blocks."""
+    together = min(_MOST_BLOCKS_TOGETHER, 1 + columns // _COLUMNS_PER_BLOCK)
+    while blocks := list(itertools.islice(text, together)):
+        yield b"".join(blocks)
+
+
 def _blocks(text: Iterator[bytes], dialect: Dialect, line: int, footer: int) -> Iterator[CsvText]:
-    carried = next(text)
+    carried = next(text, b"")
     for following in itertools.chain(text, [None]):
         block = CsvText(carried, dialect, line)
         _refuse_runaway_quote(block, last=following is None)
@@ -72,7 +85,7 @@ def _blocks(text: Iterator[bytes], dialect: Dialect, line: int, footer: int) -> 
         if size or following is None:
             yield block
         line += count_lines(block.text)
-        carried = b"".join((memoryview(carried)[size:], following or b""))
+        carried = carried[size:] + (following or b"")
 
 
 def _refuse_runaway_quote(block: CsvText, last: bool) -> None:
@@ -109,7 +122,12 @@ class CsvParser:
         def raw(rows: Index) -> pa.Array:
             return cut(block.data, spans().starts[rows], spans().ends[rows])
 
-        lines = functools.cache(lambda: lines_at(block.text, spans().starts, block.first_line))
+        @functools.cache
+        def lines() -> Index:
+            if len(cells[0]) == count_lines(block.text) + (not block.text.endswith((b"\n", b"\r"))):
+                return np.arange(block.first_line, block.first_line + len(cells[0]))
+            return lines_at(block.text, spans().starts, block.first_line)
+
         return Batch(ArrowValues(_struct(tree, cells, nullable=False)), lines, raw, broken)
 
 

@@ -17,7 +17,7 @@ from lakewright.landing.json_document import Piece, split_document
 from lakewright.landing.json_tape import CLOSE_OBJECT, OBJECT, SPACE, Tape, skip_spaces, split_values
 from lakewright.landing.json_values import JsonValues, find_invalid
 from lakewright.landing.limits import check_record_size
-from lakewright.landing.stream import read_head
+from lakewright.landing.stream import read_head, whole_lines
 from lakewright.landing.values import Batch, Broken, Document, RecordText
 from lakewright.landing.vectors import LF, Index, count_lines, cut, line_ends, lines_at, ranges
 
@@ -58,17 +58,12 @@ def _is_line_by_line(head: bytes) -> bool:
 
 
 def _line_blocks(text: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:
-    carried, line = b"", 1
-    for more in text:
-        last_line_feed = more.rfind(b"\n")
-        if size := max(last_line_feed, more.rfind(b"\r", last_line_feed + 1)) + 1:
-            block, carried = b"".join((carried, memoryview(more)[:size])), b""
-            yield block, line
-            line += count_lines(block)
-        carried += more[size:]
-        check_record_size(len(carried), line, "Have the sender write one record per line.")
-    if carried:
-        yield carried, line
+    line = 1
+    for block in whole_lines(text):
+        if not block.endswith((b"\n", b"\r")):
+            check_record_size(len(block), line, "Have the sender write one record per line.")
+        yield block, line
+        line += count_lines(block)
 
 
 def parse_lines(block: bytes, first_line: int) -> Batch:

@@ -6,7 +6,7 @@ msgspec checks the grammar first, so nothing here has to.
 """
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -92,23 +92,28 @@ def skip_spaces(data: Octets, positions: Index, step: int) -> Index:
     return positions
 
 
-class _Level(NamedTuple):
+@dataclass
+class _Level:
     leads: Index
     """The tokens after which an element of this depth starts: opening brackets and commas."""
     bounds: Index
     """Where in `leads` each container starts, and where the last one ends."""
+    openers: Index
+    numbered: bool = False
 
 
 class Tape:
     """Valid JSON, wrapped in one array. A value is known by the token just before it."""
 
     def __init__(self, block: bytes) -> None:
-        text = b"".join((b"[", block, b"]", b" " * LONGEST_PREFIX))
-        self.data = np.frombuffer(text, np.uint8)
-        self.backslashes = find_backslashes(text)
+        preceding = np.frombuffer(b"".join((b" [", block, b"]", b" " * LONGEST_PREFIX)), np.uint8)
+        self.data = preceding[1:]
+        self.backslashes = find_backslashes(block) + 1
         self.positions = find_structure(self.data, self.backslashes)
         self.kinds = self.data.take(self.positions)
         self.steps = depth_steps(self.kinds)
+        self.has_trailing_spaces = bool(((preceding.take(self.positions) <= SPACE) & (self.steps <= 0))[:-1].any())
+        """Whether white space stands before a comma, a colon or a closing bracket of the block's own."""
         self.depths = np.cumsum(self.steps, dtype=np.int8)
         check_nesting(int(self.depths.max()) - 1)
         self._lead_depths = self.depths * ((self.steps > 0) | (self.kinds == COMMA))
@@ -119,30 +124,20 @@ class Tape:
         if depth not in self._levels:
             leads = np.flatnonzero(self._lead_depths == depth)
             firsts = np.flatnonzero(self.kinds.take(leads) != COMMA)
-            self._ordinals[leads.take(firsts)] = np.arange(len(firsts), dtype=np.int32)
-            self._levels[depth] = _Level(leads, np.append(firsts, len(leads)))
+            self._levels[depth] = _Level(leads, np.append(firsts, len(leads)), leads.take(firsts))
         return self._levels[depth]
 
     def roots(self) -> Index:
         """The objects and arrays that follow each other in the block."""
-        level = self.level(2)
-        roots: Index = level.leads.take(level.bounds[:-1]) - 1
-        return roots
+        return self.level(2).openers - 1
 
-    def words(self, starts: Index, count: int) -> Index:
-        """The `count` 64-bit words from each start on, end to end. At most LONGEST_PREFIX bytes."""
-        windows = np.ndarray((len(self.data) - 8 * count + 1,), f"V{8 * count}", self.data.data, strides=(1,))
-        return windows[starts].view(np.uint64)
+    def words_after(self, positions: Index, count: int) -> Index:
+        """The `count` 64-bit words after each position, end to end. At most LONGEST_PREFIX bytes."""
+        windows = np.ndarray((len(self.data) - 8 * count,), f"V{8 * count}", self.data.data, offset=1, strides=(1,))
+        return windows[positions].view(np.uint64)
 
     def starts(self, tokens: Index) -> Index:
         return skip_spaces(self.data, self.positions.take(tokens) + 1, 1)
-
-    def ends(self, tokens: Index) -> Index:
-        """Where the string, number or word after each token ends."""
-        ends: Index = self.positions[1:].take(tokens, mode="wrap")
-        if self.data.take(ends - 1, mode="wrap").min(initial=255) <= SPACE:
-            ends = skip_spaces(self.data, ends - 1, -1) + 1
-        return ends
 
     def closings(self, openers: Index) -> Index:
         """The position after the bracket that closes each container. All are at one depth."""
@@ -151,13 +146,19 @@ class Tape:
         return ends
 
     def children(self, openers: Index) -> tuple[Index, Index]:
-        """How many elements each container has, and the token before each element. All are at one depth."""
+        """How many elements each container has, and the token before each element. All differ, at one depth, in order."""
         if not len(openers):
             return NO_ROWS, NO_ROWS
         level = self.level(int(self.depths[openers[0]]))
-        ordinals = self._ordinals.take(openers)
-        firsts = level.bounds.take(ordinals)
-        counts = level.bounds[1:].take(ordinals) - firsts
+        if len(openers) == len(level.openers):
+            firsts, counts = level.bounds[:-1], np.diff(level.bounds)
+        else:
+            if not level.numbered:
+                self._ordinals[level.openers] = np.arange(len(level.openers), dtype=np.int32)
+                level.numbered = True
+            ordinals = self._ordinals.take(openers)
+            firsts = level.bounds.take(ordinals)
+            counts = level.bounds[1:].take(ordinals) - firsts
         single = np.flatnonzero(counts == 1)
         counts[single] = (self.data.take(self.starts(openers.take(single))) | CASE_BIT) != CLOSE_OBJECT
         if counts.sum() == len(level.leads):

@@ -50,31 +50,34 @@ class JsonValues:
     tokens: Index
     starts: Index
     first_bytes: Index
-    stops: Index
-    """Where each ends, unless it is an object or an array."""
+    stops: Index | None = None
+    """Where the next token stands, if that is known already."""
 
     @classmethod
     def after(cls, tape: Tape, tokens: Index) -> JsonValues:
-        starts = tape.positions.take(tokens, mode="wrap")
+        starts = tape.positions.take(tokens)
         starts += 1
-        if (first_bytes := tape.data.take(starts, mode="wrap")).min(initial=255) <= SPACE:
-            starts = skip_spaces(tape.data, starts + (first_bytes <= SPACE), 1)
-            first_bytes = tape.data.take(starts, mode="wrap")
-        return cls(tape, tokens, starts, first_bytes, tape.ends(tokens))
+        first_bytes = tape.data.take(starts)
+        if first_bytes.min(initial=255) <= SPACE:
+            starts += first_bytes <= SPACE
+            first_bytes = tape.data.take(starts)
+        if first_bytes.min(initial=255) <= SPACE:
+            first_bytes = tape.data.take(starts := skip_spaces(tape.data, starts, 1))
+        return cls(tape, tokens, starts, first_bytes)
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def _ends(self) -> Index:
-        if not (nested := (self.first_bytes | CASE_BIT) == OBJECT).any():
-            return self.stops
-        ends = self.stops.copy()
-        ends[nested] = self.tape.closings(self.tokens[nested] + 1)
+        ends = self.tape.positions[1:].take(self.tokens) if self.stops is None else self.stops.copy()
+        if self.tape.has_trailing_spaces or (len(ends) and ends[-1] == self.tape.positions[-1]):
+            ends = skip_spaces(self.tape.data, ends - 1, -1) + 1
+        if (nested := (self.first_bytes | CASE_BIT) == OBJECT).any():
+            ends[nested] = self.tape.closings(self.tokens[nested] + 1)
         return ends
 
-    def take(self, rows: Index | slice) -> JsonValues:
-        first_bytes = np.ascontiguousarray(self.first_bytes[rows])
-        return JsonValues(self.tape, self.tokens[rows], self.starts[rows], first_bytes, self.stops[rows])
+    def take(self, rows: Index) -> JsonValues:
+        return JsonValues(self.tape, self.tokens[rows], self.starts[rows], self.first_bytes[rows])
 
     def json(self) -> pa.Array:
         return cut(self.tape.data, self.starts, self._ends())
@@ -82,8 +85,7 @@ class JsonValues:
     def scalars(self) -> Scalars:
         quoted = self.first_bytes == QUOTE
         inset = 1 if quoted.all() else quoted if quoted.any() else 0
-        starts, ends = self.starts + inset, self._ends() - inset
-        text = cut(self.tape.data, starts, ends, self.first_bytes != _NULL)
+        text = cut(self.tape.data, self.starts + inset, self._ends() - inset, self.first_bytes != _NULL)
         if len(self.tape.backslashes) and len(text):
             data, offsets = text_bytes(text)
             escaped = np.zeros(len(text), bool)
@@ -127,21 +129,30 @@ class JsonValues:
             return []
         check_field_count(width)
         names = JsonValues.after(self.tape, leads[:width]).scalars().array.to_pylist()
-        if len(set(names)) < width or not self._keys_repeat(leads, width):
+        before = self.tape.positions.take(leads).reshape(-1, width)
+        lengths = self.tape.starts(leads[:width] + 1) - before[0] - 1
+        if len(set(names)) < width or (first_bytes := self._after_prefixes(before, lengths)) is None:
             return []
-        values = JsonValues.after(self.tape, leads + 1)
-        return [Member(name, filled, values.take(slice(at, None, width))) for at, name in enumerate(names)]
+        # A value that another follows ends at that one's comma.
+        stops = [*before.T[1:], None]
+        return [
+            Member(name, filled, JsonValues(self.tape, leads[at::width] + 1, starts + 1 + length, first, stop))
+            for at, (name, starts, length, first, stop) in enumerate(
+                zip(names, before.T, lengths, first_bytes, stops, strict=True)
+            )
+        ]
 
-    def _keys_repeat(self, leads: Index, width: int) -> bool:
-        """Whether each object has, up to each colon, the very bytes that the first one has."""
-        starts = self.tape.positions.take(leads) + 1
-        lengths = self.tape.positions.take(leads[:width] + 1) + 1 - starts[:width]
-        if lengths.max() > LONGEST_PREFIX:
-            return False
-        count = -(-int(lengths.max()) // 8)
-        words = self.tape.words(starts, count).reshape(-1, width * count)
-        words &= _LOW_BYTES[np.clip(lengths[:, None] - 8 * np.arange(count), 0, 8)].ravel()
-        return bool((words.ravel()[width * count :] == words.ravel()[: -width * count]).all())
+    def _after_prefixes(self, before: Index, lengths: Index) -> Index | None:
+        """For each key the first bytes of its values, if each object has the first one's very bytes up to them."""
+        if lengths.max() >= LONGEST_PREFIX:
+            return None
+        count = int(lengths.max()) // 8 + 1
+        words = self.tape.words_after(before.ravel(), count)
+        first_bytes = words.view(np.uint8).reshape(len(before), -1).T[8 * count * np.arange(len(lengths)) + lengths]
+        masks = _LOW_BYTES[np.clip(lengths[:, None] - 8 * np.arange(count), 0, 8)].ravel()
+        words &= np.tile(masks, len(before))
+        alike = (words[len(masks) :] == words[: -len(masks)]).all() and first_bytes.min() > SPACE
+        return first_bytes if alike else None
 
     def _members_by_key(self, counts: Index, leads: Index) -> list[Member]:
         keys = JsonValues.after(self.tape, leads).scalars().array.dictionary_encode()

@@ -113,6 +113,22 @@ def read_head(text: Iterator[bytes], enough: Callable[[bytes], bool]) -> bytes:
     return head
 
 
+def whole_lines(text: Iterator[bytes]) -> Iterator[bytes]:
+    """The text in blocks that end with a line, but for the last one and one that is longer than any record may be."""
+    carried = b""
+    for more in text:
+        last_line_feed = more.rfind(b"\n")
+        if size := max(last_line_feed, more.rfind(b"\r", last_line_feed + 1)) + 1:
+            yield b"".join((carried, memoryview(more)[:size]))
+            carried = b""
+        carried += more[size:]
+        if len(carried) > limits.MAX_RECORD_BYTES:
+            yield carried
+            carried = b""
+    if carried:
+        yield carried
+
+
 def to_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
     """Blocks of valid UTF-8 without a byte-order mark. None is empty, and none ends inside a CRLF."""
     first = next(blocks, b"")

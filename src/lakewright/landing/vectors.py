@@ -24,6 +24,16 @@ def byte_set(members: bytes) -> Mask:
     return table
 
 
+def rare_positions(mask: Mask) -> Index:
+    """`flatnonzero`, which stumbles at each hit unless a tenth of the mask is set. Here both of its masks are dense."""
+    octets = np.packbits(mask)
+    filled = np.flatnonzero(octets != 0)
+    bits = np.flatnonzero(np.unpackbits(octets.take(filled)).view(bool))
+    positions: Index = (filled << 3).take(bits >> 3)
+    positions |= bits & 7
+    return positions
+
+
 def bitmap(mask: Mask | None) -> pa.Buffer | None:
     return None if mask is None or mask.all() else pa.py_buffer(np.packbits(mask, bitorder="little"))
 

@@ -118,7 +118,7 @@ class Arranger:
         names = [rule.name for rule in self._layout.partition_by]
         values = [dict(zip(names, partition, strict=True)) for partition in self._intake.partitions]
 
-        def write_job(job: _Job) -> list[DataFile]:
+        def write_job(job: _Job) -> list[str]:
             if self._shelf.spilled:
                 self._release()
             if len(job.partitions) == 1:
@@ -128,13 +128,19 @@ class Arranger:
             owners = np.concatenate([np.repeat(numbers, np.diff(bounds)) for numbers, bounds in job.contents])
             table, order = sorter.load(job.pieces), np.argsort(owners, kind="stable")
             return [
-                file
+                path
                 for rows in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
-                for file in writer.write(values[owners[rows[0]]], iter([sorter.sort(gather(table, rows))]), len(rows))
+                for path in writer.write(values[owners[rows[0]]], iter([sorter.sort(gather(table, rows))]), len(rows))
             ]
 
+        def write_all() -> list[DataFile]:
+            # Only one thread can write a file, so the audits wait until a thread has nothing left to write.
+            written = crew.map(write_job, jobs, width, when_idle=writer.audit)
+            audited = writer.audit()
+            return [audited[path] for paths in written for path in paths]
+
         try:
-            return [file for files in crew.run(lambda: crew.map(write_job, jobs, width)) for file in files]
+            return crew.run(write_all)
         except BaseException:
             writer.delete_all()
             raise

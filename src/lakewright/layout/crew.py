@@ -37,8 +37,13 @@ class Crew:
             wait([future])
             raise
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item], width: int) -> list[Result]:
-        """The results in order, from at most `width` threads. The first failure stops the whole crew."""
+    def map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], width: int, when_idle: Callable[[], object] = tuple
+    ) -> list[Result]:
+        """The results in order, from at most `width` threads. The first failure stops the whole crew.
+
+        Each of those threads calls `when_idle` once no item is left for it.
+        """
         numbers = iter(range(len(items)))
         results: dict[int, Result] = {}
         failures: list[BaseException] = []
@@ -48,6 +53,7 @@ class Crew:
                 for number in numbers:
                     self.check()
                     results[number] = work(items[number])
+                when_idle()
             except BaseException as failure:
                 failures.append(failure)
                 self.stopped.set()

@@ -53,23 +53,42 @@ class FileWriter:
         self._recipes: dict[int, Recipe] = {}
         self._lock = threading.Lock()
         self._created: list[str] = []
+        self._unaudited: dict[str, tuple[Mapping[str, Any], list[Fingerprint]]] = {}
+        self._audited: dict[str, DataFile] = {}
 
-    def write(self, partition: Mapping[str, Any], runs: Iterator[pa.Table], rows: int) -> list[DataFile]:
-        """Write one partition, whose runs hold `rows` rows in all."""
+    def write(self, partition: Mapping[str, Any], runs: Iterator[pa.Table], rows: int) -> list[str]:
+        """Write one partition, whose runs hold `rows` rows in all. Returns paths, which `audit` then describes."""
         folder = self._layout.data_prefix + partition_folder(self._layout.partition_by, partition)
-        files = []
+        paths = []
         with contextlib.closing(self._crew.ahead(self._row_groups(runs, rows))) as groups:
             while rows:
-                path = folder + self._batch.file_name(next(self._numbers))
-                try:
-                    files.append(self._auditor.audit(path, partition, self._write_file(path, groups, rows)))
-                except OSError as error:
-                    raise StorageError(
-                        f"{self._layout.folder.locate(path)} could not be written: {error}. Nothing of it was "
-                        "committed. Check the lake's free space and permissions, and run again."
-                    ) from error
-                rows -= files[-1].rows
-        return files
+                paths.append(path := folder + self._batch.file_name(next(self._numbers)))
+                with self._blaming(path):
+                    meant = self._write_file(path, groups, rows)
+                self._unaudited[path] = partition, meant
+                rows -= sum(group.rows for group in meant)
+        return paths
+
+    def audit(self) -> Mapping[str, DataFile]:
+        """Read back the files that no thread has begun to. Returns all that have passed, by path."""
+        while True:
+            with self._lock:
+                if not self._unaudited:
+                    return self._audited
+                path, (partition, meant) = self._unaudited.popitem()
+            self._crew.check()
+            with self._blaming(path):
+                self._audited[path] = self._auditor.audit(path, partition, meant)
+
+    @contextlib.contextmanager
+    def _blaming(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StorageError(
+                f"{self._layout.folder.locate(path)} could not be written: {error}. Nothing of it was "
+                "committed. Check the lake's free space and permissions, and run again."
+            ) from error
 
     def delete_all(self) -> None:
         for path in self._created:
