@@ -131,7 +131,7 @@ def test_waiting_rows_keep_no_buffer_of_the_callers_alive(tmp_path, partition_by
             rows.set_column(2, "word", codes).set_column(3, "noise", pa.repeat(0.5, 5_000_000)[: len(rows)]), 0
         )
         del words, codes
-        assert rows.nbytes / 2 < pa.total_allocated_bytes() - before < 2 * rows.nbytes
+        assert rows.nbytes / 4 < pa.total_allocated_bytes() - before < 2 * rows.nbytes
 
 
 def test_no_rows_give_no_files(tmp_path):
@@ -177,3 +177,21 @@ def test_align_fills_and_reorders_at_any_depth(tmp_path):
     rows, expected = pa.Table.from_pylist(given, schema(old)).slice(1), pa.Table.from_pylist(given[1:], layout.schema)
     assert align(rows, layout.schema).equals(expected)
     assert stored(layout, arrange(layout, rows)).equals(expected)
+
+
+@pytest.mark.parametrize("memory", [AMPLE, 200_000])
+@pytest.mark.parametrize("type_", [pa.int64(), pa.decimal64(18, 2), pa.date32()])
+def test_numbers_at_the_edge_of_each_width_come_back_whole(tmp_path, type_, memory):
+    edges = [sign * 2**bits + step for bits in (7, 15, 31) for sign in (1, -1) for step in (-1, 0)]
+    numbers = [number for number in edges if type_ != pa.date32() or abs(number) < 1 << 16]
+    # Each part is too large to wait for the next, so each is narrowed by itself.
+    parts = [
+        pa.table({"n": [at] * 3, "v": pa.array([number, None, 0], f"int{type_.bit_width}").view(type_)}).append_column(
+            "filler", [["x" * 400_000] * 3]
+        )
+        for at, number in enumerate(numbers)
+    ]
+    rows = pa.concat_tables(parts)
+    plain = rows.schema.set(1, pa.field("v", pa.decimal128(18, 2))) if pa.types.is_decimal(type_) else rows.schema
+    layout = layout_for(tmp_path, plain, sort_by=("v",))
+    assert stored(layout, arrange(layout, *parts, memory=memory)).equals(rows.cast(plain).sort_by("v"))

@@ -18,4 +18,4 @@ def open_engine(settings: Settings, progress: Progress | None, session: Any = No
         from lakewright.engines.spark.engine import SparkEngine
 
         return SparkEngine(settings, progress or Silent(), session)
-    return LocalEngine(settings.memory_limit, progress or Silent())
+    return LocalEngine(settings.memory_limit, progress or Silent(), max(settings.memory_limit, LocalEngine.step_bytes))

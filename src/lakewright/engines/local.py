@@ -33,7 +33,8 @@ def usable_cores() -> int:
 class LocalEngine:
     memory_limit: int = 1 << 30
     progress: Progress = field(default_factory=Silent)
-    step_bytes: int = 2 << 30
+    step_bytes: int = 1 << 30
+    """About as much text as fits the default memory limit once it is typed, so that few rows wait on disk."""
 
     def stage(
         self, sources: Sequence[Source[Outcome]], layout: Layout, judge: Judge[Outcome] | None = None

@@ -33,11 +33,11 @@ def align(table: pa.Table, schema: pa.Schema) -> pa.Table:
 def carried_schema(schema: pa.Schema) -> pa.Schema:
     """The schema with its decimals as narrow as they can be carried."""
 
-    def narrow(type_: pa.DataType) -> pa.DataType:
+    def smallest(type_: pa.DataType) -> pa.DataType:
         fits = pa.types.is_decimal(type_) and type_.precision <= 18
         return pa.decimal64(type_.precision, type_.scale) if fits else type_
 
-    return pa.schema(field.with_type(_map_leaves(field.type, narrow)) for field in schema)
+    return pa.schema(field.with_type(_map_leaves(field.type, smallest)) for field in schema)
 
 
 def carry(table: pa.Table, carried: pa.Schema) -> pa.Table:
@@ -81,7 +81,8 @@ def _inner_arrays(array: pa.Array) -> list[pa.Array]:
 def join(parts: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
     """The parts end to end in one chunk, in the columns and types of `schema`."""
     chunks = chunks_of(parts, schema.names)
-    return pa.Table.from_arrays([concat(chunks[field.name], field.type) for field in schema], schema=schema)
+    columns = [widen(concat(chunks[field.name], field.type), field.type) for field in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
 
 
 def chunks_of(parts: Sequence[pa.Table], names: Sequence[str]) -> dict[str, list[pa.Array]]:
@@ -164,12 +165,33 @@ def _prune_inside(array: pa.Array) -> pa.Array:
 
 
 def concat(chunks: list[pa.Array], type_: pa.DataType) -> pa.Array:
-    if len(chunks) == 1:
-        return _cast(chunks[0], type_)
+    """The chunks as one array, in the type that they share or else in `type_`. `widen` gives that in any case."""
     # One cast is cheaper than many, but Arrow refuses mixed types, and narrow codes for too many values.
     with contextlib.suppress(pa.ArrowInvalid):
-        return _cast(pa.concat_arrays(chunks), type_)
-    return pa.concat_arrays([_cast(chunk, type_) for chunk in chunks])
+        return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    return pa.concat_arrays([widen(chunk, type_) for chunk in chunks])
+
+
+def can_narrow(type_: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(type_) or pa.types.is_decimal64(type_) or pa.types.is_date32(type_))
+
+
+def narrow(array: pa.Array) -> pa.Array:
+    """Integers, dates and decimals' digits as the smallest integers that hold them. Only `widen` can read those."""
+    if not can_narrow(array.type):
+        return array
+    numbers = unwrap(array, f"i{array.type.byte_width}")
+    small = np.min_scalar_type(min(int(numbers.min()), -1 - max(0, int(numbers.max()))))
+    if small.itemsize == numbers.itemsize:
+        return array
+    return wrap(numbers.astype(small), valid=is_valid(array) if array.null_count else None)
+
+
+def widen(array: pa.Array, type_: pa.DataType) -> pa.Array:
+    """A carried or narrowed array in the carried type."""
+    if array.type != type_ and pa.types.is_integer(array.type):
+        return array.cast(f"int{type_.bit_width}", safe=False).view(type_)
+    return _cast(array, type_)
 
 
 def _cast(column: pa.Array | pa.ChunkedArray, type_: pa.DataType) -> pa.Array | pa.ChunkedArray:

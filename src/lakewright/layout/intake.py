@@ -15,11 +15,13 @@ import pyarrow.compute as pc
 from lakewright.landing.vectors import Index, wrap
 from lakewright.layout.align import (
     arrays_of,
+    can_narrow,
     carried_schema,
     carry,
     chain_alike,
     dictionary_savings,
     join,
+    narrow,
     tighten,
     with_dictionaries,
 )
@@ -94,7 +96,8 @@ class Intake:
             if len(kept) == len(grouped.origins):
                 self.blocks.append(grouped)
             elif kept:
-                table = grouped.piece(0, len(grouped.partitions)).read()
+                schema = self.schema.append(pa.field(ORIGIN, pa.int32()))
+                table = join([grouped.piece(0, len(grouped.partitions)).read()], schema)
                 rows = np.flatnonzero(np.isin(integers(array_of(table, ORIGIN)), kept))
                 if len(rows):
                     self._shelve(gather(table, rows), kept)
@@ -113,9 +116,12 @@ class Intake:
         with self._lock:
             numbers = np.array([self.partitions.setdefault(value, len(self.partitions)) for value in values], np.int32)
         partitions, ranks = np.unique(numbers, return_inverse=True)
+        # Fresh memory is dear, and narrow columns are gathered faster.
+        small = pa.Table.from_arrays([narrow(array) for array in arrays_of(table)], table.column_names)
+        saved = _fixed_bytes(table) - _fixed_bytes(small)
         if len(partitions) == 1:
             # Nothing tells how much memory the caller's buffers keep alive.
-            self._keep(copy(table), origins, partitions, np.array([0, table.num_rows]))
+            self._keep(copy(small), saved, origins, partitions, np.array([0, table.num_rows]))
             return
         places = ranks.astype(np.min_scalar_type(len(ranks))).take(codes)
         order = np.argsort(places, kind="stable")
@@ -123,14 +129,19 @@ class Intake:
         # A block for each partition frees its memory as soon as that partition is written.
         most = table.get_total_buffer_size() // (_MIN_SEPARATE_BYTES_PER_COLUMN * table.num_columns)
         if len(partitions) > min(most, _MAX_SEPARATE_BLOCKS) or self._shelf.spilled or self._shelf.is_roomy:
-            self._keep(gather(table, order), origins, partitions, bounds)
+            self._keep(gather(small, order), saved, origins, partitions, bounds)
             return
         for number, rows in enumerate(np.split(order, bounds[1:-1])):
-            self._keep(gather(table, rows), origins, partitions[number : number + 1], np.array([0, len(rows)]))
+            self._keep(gather(small, rows), saved, origins, partitions[number : number + 1], np.array([0, len(rows)]))
 
-    def _keep(self, table: pa.Table, origins: Sequence[int], partitions: Index, bounds: Index) -> None:
-        weights = weights_before(table, bounds).astype(np.uint32)
+    def _keep(self, table: pa.Table, saved: int, origins: Sequence[int], partitions: Index, bounds: Index) -> None:
+        """Each row grows by `saved` bytes when it is widened again."""
+        weights = (weights_before(table, bounds) + saved * bounds).astype(np.uint32)
         self.blocks.append(Grouped(self._shelf.put(table), origins, partitions, bounds.astype(np.int32), weights))
+
+
+def _fixed_bytes(table: pa.Table) -> int:
+    return sum(type_.bit_width for type_ in table.schema.types if can_narrow(type_)) // 8
 
 
 def _has_nan(values: pa.Array) -> bool:

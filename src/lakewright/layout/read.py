@@ -17,6 +17,7 @@ from lakewright.layout.stats import chunk_stats, combine
 
 _BATCH_BYTES = 12 << 20
 _MAX_BATCH_ROWS = 128 << 10
+_MAX_REQUEST_BYTES = 64 << 20
 _LONG_VALUE = 32 << 10
 _UNMATCHED = "= unmatched "
 
@@ -40,7 +41,7 @@ def read_file(
             if rule.transform == "identity" and rule.column in absent
         }
         for number in range(footer.num_row_groups) if row_groups is None else row_groups:
-            for rows, arrays in _read_group(source, footer, number, needed):
+            for rows, arrays in _read_group(source, footer, number, needed, layout.folder.is_local):
                 found = {field.name: _renamed(array, field) for field, array in zip(fields, arrays, strict=True)}
                 found |= {name: pa.repeat(value, rows) for name, value in constants.items()}
                 table = pa.table(found or {_UNMATCHED: pa.nulls(rows)})
@@ -126,10 +127,10 @@ def _plain_lists(type_: pa.DataType) -> pa.DataType:
     return with_children(type_, inner) if inner else type_
 
 
-def _reader(source: pa.NativeFile, **options: Any) -> pq.ParquetFile:
+def _reader(source: pa.NativeFile, pre_buffer: bool = False, **options: Any) -> pq.ParquetFile:
     return pq.ParquetFile(
         source,
-        pre_buffer=False,
+        pre_buffer=pre_buffer,
         page_checksum_verification=True,
         coerce_int96_timestamp_unit="us",
         arrow_extensions_enabled=False,
@@ -138,7 +139,7 @@ def _reader(source: pa.NativeFile, **options: Any) -> pq.ParquetFile:
 
 
 def _read_group(
-    source: pa.NativeFile, footer: pq.FileMetaData, number: int, needed: Mapping[int, Leaf]
+    source: pa.NativeFile, footer: pq.FileMetaData, number: int, needed: Mapping[int, Leaf], is_local: bool
 ) -> Iterator[tuple[int, list[pa.Array]]]:
     group = footer.row_group(number)
     coded, size = [], 1
@@ -150,7 +151,9 @@ def _read_group(
             width = 0
         size += chunk.total_uncompressed_size + chunk.num_values * max(4, width)
     buffer_size = min(1 << 20, max(16 << 10, _BATCH_BYTES // max(1, len(needed))))
-    reader = _reader(source, metadata=footer, read_dictionary=coded, buffer_size=buffer_size).reader
+    # From a store, one request for the group is far quicker than some for each column.
+    at_once = not is_local and group.total_byte_size <= _MAX_REQUEST_BYTES
+    reader = _reader(source, at_once, metadata=footer, read_dictionary=coded, buffer_size=buffer_size).reader
     batches = max(size // _BATCH_BYTES, group.num_rows // _MAX_BATCH_ROWS) + 1
     for batch in reader.iter_batches(group.num_rows // batches + 1, [number], list(needed), use_threads=False):
         yield batch.num_rows, batch.columns

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakewright.landing.vectors import Index, wrap
-from lakewright.layout.align import chunks_of, concat, join
+from lakewright.layout.align import chunks_of, concat, join, widen
 from lakewright.layout.buffers import bytes_before
 from lakewright.layout.crew import Crew
 from lakewright.layout.order import Key, Ordering, in_full
@@ -69,13 +69,13 @@ class RunSorter:
         pieces.clear()
         for field in self.key.schema:
             chunks[field.name] = [concat(chunks[field.name], field.type)]
-        keys = pa.Table.from_arrays([chunks[name][0] for name in self.key.schema.names], schema=self.key.schema)
+        keys = pa.table({field.name: widen(chunks[field.name][0], field.type) for field in self.key.schema})
         order = (ordering or self.key.fit(keys))(keys)
         del keys
 
         def column(field: pa.Field) -> pa.Array:
             whole = concat(chunks.pop(field.name), field.type)
-            return whole if order is None else gather(whole, order)
+            return widen(whole if order is None else gather(whole, order), field.type)
 
         return pa.Table.from_arrays(self.crew.map(column, list(self.schema), self.crew.workers), schema=self.schema)
 
