@@ -1,7 +1,7 @@
 """Features that are right alone and must stay right together."""
 
 import gzip
-from datetime import timedelta
+from datetime import date, timedelta
 
 import pyarrow as pa
 import pytest
@@ -220,3 +220,18 @@ def test_optimize_needs_only_the_columns_of_the_order_to_fit(t):
         t.declare(columns={"key": {"type": "int", "aliases": ["id"]}}, sort_by=["key"]).optimize()
     assert t.declare(columns={"id": "bigint"}, sort_by=["id"]).optimize().files_written == 1
     assert t.arrow()["id"].combine_chunks() == pa.array([1, 2], pa.int32())
+
+
+def test_a_null_survives_when_its_load_is_overtaken_by_a_new_columns_first(t, meanwhile):
+    t.declare(source={"path": "*"}, columns={"id": "int"}).load({"a.csv": "id\n1\n"})
+    t.declare(source={"path": "*"}, columns={"id": "int", "tier": {"type": "string", "default": "basic"}})
+    meanwhile(lambda: t.write(pa.table({"id": [3], "tier": ["gold"]})))
+    t.load({"b.csv": "id,tier\n2,\n"})
+    t.migrate()
+    assert t.rows() == [[1, "basic"], [2, None], [3, "gold"]]
+
+
+def test_a_backfill_of_days_without_files_says_so(delta):
+    delta.declare(source={"path": "**/*", "window": {"pattern": "%Y-%m-%d", "start": "2026-03-01"}})
+    report = delta.load({"2026-03-04/a.csv": "id\n1\n"}, start=date(2026, 3, 6), end=date(2026, 3, 6))
+    assert (report.rows, report.notes[0].endswith("for those dates.")) == (0, True)

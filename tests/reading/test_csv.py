@@ -215,8 +215,23 @@ def test_no_record_is_taken_for_a_title_or_a_header(data, columns, rows, lines):
         ("id,name\n1,a\n", COLUMNS, {"skip_rows": 2}, "skip_rows"),
         ("1,a\n".encode("utf-16-le"), COLUMNS, {"header": False}, "source.encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0), COLUMNS, {}, "gzip"),
+        ("id\tname\n1\ta\n", COLUMNS, {"delimiter": ","}, "has '\\t' between its names, not ','"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_guess_that_could_be_wrong_is_not_made(data, columns, source, words):
     assert words in read(data, columns, source=source).held
+
+
+def test_a_short_last_record_without_a_line_end_is_called_cut():
+    result = read("id,name\n1,a\n2\n3,c\n4", COLUMNS)
+    assert [(each["line"], "cut short" in each["reason"]) for each in result.rejects] == [(3, False), (5, True)]
+
+
+def test_a_wide_file_keeps_its_values_and_lines_across_joined_blocks(monkeypatch):
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 5000)
+    rows = [[row * 1000 + column for column in range(300)] for row in range(120)]
+    lines = [",".join(f"c{column}" for column in range(300)), *(",".join(map(str, row)) for row in rows)]
+    lines[111] = f"x{lines[111]}"
+    result = read("\n".join(lines), {f"c{column}": "int" for column in range(300)})
+    assert (result.rows, result.lines) == (rows[:110] + rows[111:], [112])

@@ -148,3 +148,38 @@ def test_a_line_that_is_more_or_less_than_objects_is_one_reject(line, first):
 @pytest.mark.parametrize("data", ['{\n"n":1} 5 {"n":2}', '{\n"n":1,\n"x":[\n{"n":7}\n]\n}\n{\n"n":2,'])
 def test_no_part_of_a_broken_document_passes_for_a_record(data):
     assert "sent again" in read(data, {"n": "int"}, "a.json").held
+
+
+@given(st.lists(st.tuples(integers, text, st.lists(integers, max_size=2)), min_size=1, max_size=4), st.data())
+def test_white_space_between_any_tokens_changes_nothing(rows, data):
+    """Each gap is the same in every record or differs, since records that are spelled alike take a quicker way."""
+    gap, usual = st.sampled_from(["", "", "", " ", "\t  "]), {}
+
+    def spaced(n, s, items):
+        inner = [part for item in items for part in (",", json.dumps(item))][1:]
+        tokens = [
+            "{",
+            '"n"',
+            ":",
+            json.dumps(n),
+            ",",
+            '"s"',
+            ":",
+            json.dumps(s),
+            ",",
+            '"t"',
+            ":",
+            "[",
+            *inner,
+            "]",
+            "}",
+        ]
+        usual.update({at: data.draw(gap) for at in range(len(tokens)) if at not in usual})
+        odd = data.draw(st.dictionaries(st.integers(0, len(tokens)), gap, max_size=1))
+        return "".join(token + (usual | odd)[at] for at, token in enumerate(tokens))
+
+    records, columns = [spaced(*row) for row in rows], {"n": "string", "s": "string", "t": "array<string>"}
+    expected = [[n if n is None else str(n), s, [i if i is None else str(i) for i in t]] for n, s, t in rows]
+    assert read("\n".join(records), columns, "a.jsonl").rows == expected
+    listed = read(f"[{','.join(records)}, 7 ]", columns, "a.json")
+    assert (listed.rows, [reject["raw"] for reject in listed.rejects]) == (expected, ["7"])

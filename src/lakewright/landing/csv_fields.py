@@ -221,8 +221,11 @@ class CsvText:
         faults = {
             "has text after a closing quote; a quote inside quotes must be doubled, or `source.escape` set": stray
         }
+        unended = (ends == len(self.data)) & (counts < width)
         for count in np.unique(counts[~stray & (counts != width)]).tolist():
-            faults[f"has {count} field{'s' * (count != 1)} where {width} belong"] = ~stray & (counts == count)
+            cause, bad = f"has {count} field{'s' * (count != 1)} where {width} belong", ~stray & (counts == count)
+            faults[cause] = bad & ~unended
+            faults[f"{cause}, and the file ends in it. If it was cut short, have it sent again"] = bad & unended
         broken = [
             Broken(lines_at(self.text, starts[bad], self.first_line), cut(self.data, starts[bad], ends[bad]), cause)
             for cause, bad in faults.items()

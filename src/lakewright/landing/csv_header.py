@@ -76,6 +76,12 @@ def find_header(head: bytes, source: Source, columns: Mapping[str, Column]) -> H
     matcher = header_matcher(columns)
     best = _best_reading(lines, dialects, not given, matcher, columns)
     if best is None:
+        usual = [dataclasses.replace(dialects[0], delimiter=mark) for mark in _USUAL]
+        if given and (other := _best_reading(lines, usual, False, matcher, columns)):
+            raise HeldError(
+                f"line {first_line + other.number}: the header has {other.dialect.delimiter!r} between its names, not "
+                f"{given!r}. Remove `source.delimiter`, so that each file's own is found, or have the file sent again."
+            )
         raise _no_header(lines, columns, first_line)
     check_field_count(len(best.names))
     if (record := _record_above(lines, best, matcher, columns)) is not None:
@@ -235,5 +241,5 @@ def _no_header(lines: list[str], columns: Mapping[str, Column], first_line: int)
     return HeldError(
         f"none of the first {MAX_TITLE_LINES} lines holds a declared name ({', '.join(list(columns)[:5])}); "
         f"{next(filled, 'they are blank or skipped')}. Add `aliases`, or set `source.header: false`, "
-        "`source.delimiter` or `source.skip_rows`."
+        "`source.delimiter` or `source.skip_rows`. If it is the wrong file, replace it or `lakewright dismiss` it."
     )

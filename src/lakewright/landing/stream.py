@@ -165,7 +165,7 @@ def _undecodable(error: UnicodeError, encoding: str, before: int) -> HeldError:
             place = f"at {(before + error.start) / 1e6:.1f} MB, after {read[-60:]!r}"
         found = f"{place}: the byte 0x{error.object[error.start]:02X} is"
     return HeldError(
-        f"{found} not {encoding} text. Set `source.encoding` (Excel on Windows saves cp1252; "
-        "utf-16-le needs no byte-order mark), "
-        "or have the file saved as UTF-8."
+        f"{found} not {encoding} text. Have the file saved as UTF-8 with a byte-order mark (Excel's CSV UTF-8). Only "
+        "if every file of this feed is written this way, set `source.encoding` (Excel on Windows saves cp1252; "
+        "utf-16-le needs no byte-order mark): it would garble the files that are UTF-8."
     )

@@ -82,8 +82,9 @@ def ingest(contract: Contract, table: Table, landing: Folder, engine: Engine, re
                 report, tried = report + _load_in_steps(run, late), [*tried, *late]
         if not request.dry_run:
             note_held(contract, run.layout.folder, tried, report.held)
-    if not listing.ready and not waiting and not request.selection:
-        report += LoadReport(contract.name, notes=(f"No file in {landing.url} matches {source_of(contract).path}.",))
+    if not listing.ready and not waiting:
+        wanted = f"{source_of(contract).path}{' for those dates' if request.selection else ''}"
+        report += LoadReport(contract.name, notes=(f"No file in {landing.url} matches {wanted}.",))
     return report
 
 

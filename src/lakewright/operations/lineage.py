@@ -60,6 +60,13 @@ def lineages(facts: Mapping[str, Any], contract: Contract, now: datetime) -> dic
     return found
 
 
+def overtaken(before: Mapping[str, Any], after: Mapping[str, Any], loaded_at: datetime) -> bool:
+    """Whether a load that began later has redefined a column meanwhile, so that this one would pass for older rows."""
+    earlier = before.get(DEFINITIONS, {})
+    changed = (stored for name, stored in after.get(DEFINITIONS, {}).items() if stored != earlier.get(name))
+    return any(datetime.fromisoformat(defined) > loaded_at for _, defined, _ in changed)
+
+
 def adopted_lineages(contract: Contract, stored: Collection[str]) -> dict[str, Lineage]:
     """For another tool's table, which has the `stored` columns and gains the rest."""
     return {

@@ -21,8 +21,6 @@ from lakewright.operations.rewrite import discard
 from lakewright.tables.protocol import Change, Snapshot, Table, check_undisturbed
 from lakewright.tables.transact import commit_with_retry
 
-__all__ = ["OptimizeReport", "optimize", "plan_optimize"]
-
 _COMPRESSION = 4
 """Roughly how much smaller rows are in data files than in the landing files that an engine's steps count."""
 _UNCLUSTERED = "not clustered"

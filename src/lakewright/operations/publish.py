@@ -17,7 +17,7 @@ from lakewright.errors import AuditError, ConflictError, MissingFileError
 from lakewright.layout.model import DataFile, Layout
 from lakewright.operations import merge
 from lakewright.operations.admission import remember_columns
-from lakewright.operations.lineage import as_facts, lineages
+from lakewright.operations.lineage import as_facts, lineages, overtaken
 from lakewright.operations.rewrite import Names, discard, find_rows, rewrite, without
 from lakewright.operations.unfilled import Unfilled
 from lakewright.quality.results import ExpectationResult
@@ -168,6 +168,8 @@ def publish(table: Table, snapshot: Snapshot, staging: Staging, books: Bookkeepi
         staging.committing = False
         if current.version != snapshot.version and not books.still_right(current):
             raise ConflictError("Another run loaded the same files first.")
+        if overtaken(snapshot.ledger.facts, current.ledger.facts, books.loaded_at):
+            raise ConflictError("Another run loaded under a changed contract first.")
         if not books.rebuilds:
             merge.check_rule(staging.contract, current)
         displaces = books.leaving or staging.contract.mode == "merge"

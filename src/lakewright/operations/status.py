@@ -23,7 +23,7 @@ from lakewright.operations.admission import MET
 from lakewright.operations.held import still_held
 from lakewright.operations.ingest import check_loadable, current_files, no_longer_current
 from lakewright.operations.lineage import lineages
-from lakewright.operations.optimize import plan_optimize
+from lakewright.operations.optimize_plan import plan_optimize
 from lakewright.operations.publish import LAST_DELIVERY
 from lakewright.operations.report import counted, some
 from lakewright.operations.survey import FileNote, Selection, has_foreign_rows, select, survey, unsettled

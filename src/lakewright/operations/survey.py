@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
@@ -211,9 +212,10 @@ def _revisit(
         return swap
     if contract.change_rule == "replace" or reloading:
         return swap
+    dismiss = f"`lakewright dismiss {contract.name} {shlex.quote(file.path)}`"
     if latest.is_adopted:
         raise HeldError(
-            "the table has adopted rows that name this file. If they are its rows, run `lakewright dismiss`; to swap "
+            f"the table has adopted rows that name this file. If they are its rows, run {dismiss}; to swap "
             "them for a fresh read, set `on_change: replace`."
         )
     if contract.change_rule == "append":
@@ -221,7 +223,7 @@ def _revisit(
     raise HeldError(
         f"the file has other bytes than when it was {latest.state} on {latest.loaded_at:%Y-%m-%d %H:%M} UTC. "
         "If it is a correction, set `on_change: replace`; if it is a new delivery, set "
-        "`on_change: append`; to leave it unread, run `lakewright dismiss`."
+        f"`on_change: append`; to leave it unread, run {dismiss}."
     )
 
 

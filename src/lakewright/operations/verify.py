@@ -180,6 +180,9 @@ def _compare(
         else:
             compared += 1
             if fresh != stored.get(entry.name, Digest()):
-                problem = f"a fresh read of {entry.name} gives other values than the table has. Run `ingest --reload`."
+                problem = (
+                    f"a fresh read of {entry.name} gives other values than the table has. If the contract has changed "
+                    "since, check that it suits this file too. If the fresh read is right, run `ingest --reload`."
+                )
                 findings.append(Finding("values", problem))
     return compared
