@@ -27,7 +27,8 @@ soak: .venv/.all  ## The long run of crashes, races and fuzzing
 	SOAK=1 HYPOTHESIS_PROFILE=soak $(BIN)/pytest -q -n 2 tests/promises tests/reading tests/contract
 
 bench: .venv/.bench  ## Every figure in docs/performance.md
-	for part in values load inputs_of_all_kinds changes small stores scale orchestration spark; do $(BIN)/python benchmarks/$$part.py || exit; done
+	for part in values load floor inputs_of_all_kinds changes small stores scale orchestration spark; do $(BIN)/python benchmarks/$$part.py || exit; done
+	for part in inputs_of_all_kinds changes; do BENCH_SMALL=1 $(BIN)/python benchmarks/$$part.py || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,8 +6,8 @@ from datetime import timedelta
 import duckdb
 import inputs
 import yaml
-from harness import empty, kept, main, ours, peer, race
-from inputs import WORK, made
+from harness import each_way, empty, kept, main, ours, peer, race
+from inputs import WORK, made, sized
 from inputs_of_all_kinds import variant
 from load import LINEITEM
 
@@ -47,7 +47,7 @@ def merge():
         for folder in (landing, other_landing):
             (folder / "update.csv").write_bytes(update.read_bytes())
         contenders = [
-            ours("Lakewright, Delta", delta, prepare=restore_delta),
+            *each_way(ours("Lakewright, Delta", delta, prepare=restore_delta)),
             ours("Lakewright, Iceberg", iceberg, prepare=restore_iceberg),
             peer("DeltaTable.merge", "plain.py", "merge_delta", delta / "lake/t", update, prepare=restore_delta),
         ]
@@ -56,13 +56,13 @@ def merge():
 
 def correct():
     root, landing, _ = loaded("correct", on_change="replace")
-    (landing / "small.csv").write_bytes(changed_rows("hundred", "year(l_shipdate) = 1995", 100).read_bytes())
+    (landing / "small.csv").write_bytes(changed_rows("hundred", "year(l_shipdate) = 1995", sized(100, 5)).read_bytes())
     Project(root).ingest("t")
     alone = kept(root / "lake")
-    (landing / "small.csv").write_bytes(changed_rows("ninety", "year(l_shipdate) = 1995", 90).read_bytes())
+    (landing / "small.csv").write_bytes(changed_rows("ninety", "year(l_shipdate) = 1995", sized(90, 4)).read_bytes())
     for title in ("in a data file of its own", "compacted into one of seven partitions"):
         delete = peer("DeltaTable.delete", "plain.py", "delete_delta", root / "lake/t", "small.csv", prepare=alone)
-        race(f"a corrected file of 100 rows, {title}", ours("Lakewright", root, prepare=alone), delete)
+        race(f"a corrected file of 100 rows, {title}", *each_way(ours("Lakewright", root, prepare=alone)), delete)
         alone()
         Project(root).optimize("t")
         alone = kept(root / "lake")
@@ -72,9 +72,9 @@ def fragmented(name, **contract):
     """Lineitem in 100 loads, which leave 700 small files."""
 
     def make(folder):
-        rows = f"from read_csv('{inputs.lineitem()}/*', columns = {inputs.LINEITEM})"
+        rows, keys = f"from read_csv('{inputs.lineitem()}/*', columns = {inputs.LINEITEM})", sized(60001, 10)
         duckdb.sql(
-            f"copy (select *, l_orderkey // 60001 as load {rows}) to '{folder}' (format parquet, partition_by load)"
+            f"copy (select *, l_orderkey // {keys} as load {rows}) to '{folder}' (format parquet, partition_by load)"
         )
 
     landing = empty(WORK / "landings" / name)
@@ -90,14 +90,14 @@ def optimize():
     (root, restore), (iceberg, restore_iceberg) = fragmented("small"), fragmented("small_iceberg", format="iceberg")
     race(
         "700 small files compacted",
-        ours("Lakewright, sorted", root, "optimize", prepare=restore),
+        *each_way(ours("Lakewright, sorted", root, "optimize", prepare=restore)),
         ours("Lakewright, sorted, Iceberg", iceberg, "optimize", prepare=restore_iceberg),
         peer("delta-rs, unsorted", "plain.py", "compact", root / "lake/t", prepare=restore),
     )
     redeclare(root, sort_by=[], zorder_by=(columns := ["l_partkey", "l_suppkey"]))
     race(
         "700 small files in Z-order",
-        ours("Lakewright", root, "optimize", prepare=restore),
+        *each_way(ours("Lakewright", root, "optimize", prepare=restore)),
         peer("delta-rs", "plain.py", "z_order", root / "lake/t", *columns, prepare=restore),
     )
     restore()
@@ -105,7 +105,7 @@ def optimize():
     compacted = kept(root / "lake")
     race(
         "vacuum of those 700 files",
-        ours("Lakewright", root, "vacuum", "--retention", "0s", prepare=compacted),
+        *each_way(ours("Lakewright", root, "vacuum", "--retention", "0s", prepare=compacted)),
         peer("delta-rs", "plain.py", "vacuum", root / "lake/t", prepare=compacted),
     )
     Project(root).vacuum("t", retention=timedelta(0))
@@ -116,27 +116,29 @@ def read():
     table, sql = root / "lake/t", "select l_returnflag, sum(l_extendedprice) from t where l_partkey < 50000 group by 1"
     race(
         "verify",
-        ours("Lakewright", root, "verify", prepare=restore),
-        ours("Lakewright, --deep", root, "verify", "--deep", prepare=restore),
+        *each_way(ours("Lakewright", root, "verify", prepare=restore)),
+        *each_way(ours("Lakewright, --deep", root, "verify", "--deep", prepare=restore)),
         peer("delta-rs reads every row", "plain.py", "scan", table),
     )
     race(
         "query",
-        ours("Lakewright", root, "query", sql, prepare=restore),
+        *each_way(ours("Lakewright", root, "query", sql, prepare=restore)),
         peer("DuckDB", "plain.py", "query", table, sql),
     )
     race(
         "inspect",
-        ours("Lakewright", root, "inspect", "t", prepare=restore),
+        *each_way(ours("Lakewright", root, "inspect", "t", prepare=restore)),
         peer("the footers", "plain.py", "footers", table),
     )
     race(
-        "reload", ours("Lakewright", root, "ingest", "--reload", prepare=restore), LINEITEM.peer("DuckDB into delta-rs")
+        "reload",
+        *each_way(ours("Lakewright", root, "ingest", "--reload", prepare=restore)),
+        LINEITEM.peer("DuckDB into delta-rs"),
     )
     redeclare(root, columns=inputs.LINEITEM | {"l_linenumber": "bigint"})
     race(
         "a widened column in Delta",
-        ours("Lakewright", root, "migrate", prepare=restore),
+        *each_way(ours("Lakewright", root, "migrate", prepare=restore)),
         peer("delta-rs rewrites", "plain.py", "rewrite", table, "l_linenumber", prepare=restore),
     )
 
@@ -148,7 +150,7 @@ def replay():
     mended = changed_rows("spread", "true").parent
     race(
         "60,000 rejects replayed",
-        ours("Lakewright", root, "replay", prepare=restore),
+        *each_way(ours("Lakewright", root, "replay", prepare=restore)),
         LINEITEM.peer("DuckDB into delta-rs", landing=mended),
     )
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
@@ -17,12 +17,20 @@ from inputs import WORK
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "3"))
 LAKEWRIGHT = str(Path(sys.executable).with_name("lakewright"))
 PEERS = Path(__file__).parent / "peers"
+CALLERS = Path(__file__).parent / "callers"
 
 # A child's peak memory starts at its parent's, so a small process stands between this one and what is measured.
 _MEASURE = """
 import os, subprocess, sys, time
-start = time.perf_counter()
-_, status, used = os.wait4(subprocess.Popen(sys.argv[2:]).pid, 0)
+start, cap_pages = time.perf_counter(), int(sys.argv[2]) * 2**20 // os.sysconf("SC_PAGE_SIZE")
+child = subprocess.Popen(sys.argv[3:])
+while not (ended := os.wait4(child.pid, os.WNOHANG if cap_pages else 0))[0]:
+    with open(f"/proc/{child.pid}/statm") as file:
+        if int(file.read().split()[1]) > cap_pages:
+            child.kill()
+            sys.exit("killed at the memory cap")
+    time.sleep(0.01)
+_, status, used = ended
 with open(sys.argv[1], "w") as file:
     print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss, file=file)
 sys.exit(os.waitstatus_to_exitcode(status))
@@ -46,6 +54,8 @@ class Contender:
     output: Path | None = None
     """The folder whose Parquet files count as written."""
     statuses: tuple = (0,)
+    cap_mb: int = 0
+    """Resident memory beyond which the process is killed, as a container would do."""
 
 
 def run(contender):
@@ -53,8 +63,8 @@ def run(contender):
     os.sync()
     time.sleep(0.05)
     with tempfile.NamedTemporaryFile("r") as figures:
-        command = [sys.executable, "-S", "-c", _MEASURE, figures.name, *map(str, contender.command)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        command = map(str, [sys.executable, "-S", "-c", _MEASURE, figures.name, contender.cap_mb, *contender.command])
+        done = subprocess.run(list(command), capture_output=True, text=True, check=False)
         if done.returncode not in contender.statuses:
             raise SystemExit(f"{contender.name} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
         seconds, cpu, peak_kb = map(float, figures.read().split())
@@ -93,6 +103,18 @@ def ours(name, root, *arguments, prepare=None, statuses=(0,)):
     """The command in a project. Unless told otherwise, each timing starts from an empty lake."""
     command = [LAKEWRIGHT, *(arguments or ["ingest"]), "--project", root]
     return Contender(name, command, prepare or (lambda: empty(root / "lake")), root / "lake", statuses)
+
+
+def each_way(contender):
+    """One of `ours`, and the same work through the Python API and, where it has a part there, through Dagster."""
+    _, *arguments, _, root = contender.command
+    callers = {"Python API": "in_python.py"} | (
+        {"Dagster": "in_dagster.py"} if arguments[0] in ("ingest", "optimize") else {}
+    )
+    return [contender] + [
+        replace(contender, name=name, command=[sys.executable, CALLERS / script, root, *arguments])
+        for name, script in callers.items()
+    ]
 
 
 def peer(name, script, *arguments, prepare=None):

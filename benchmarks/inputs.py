@@ -7,7 +7,9 @@ from pathlib import Path
 
 import duckdb
 
-WORK = Path(os.environ.get("BENCH_WORK", Path(__file__).parent / "work"))
+SMALL = bool(os.environ.get("BENCH_SMALL"))
+"""Whether each input has about 100 rows."""
+WORK = Path(os.environ.get("BENCH_WORK", Path(__file__).parent / "work")) / ("small" if SMALL else "")
 
 LINEITEM = {
     **dict.fromkeys(["l_orderkey", "l_partkey", "l_suppkey"], "bigint"),
@@ -38,6 +40,10 @@ VISITS = {
 }
 
 
+def sized(large, small=100):
+    return small if SMALL else large
+
+
 def made(name, make):
     """The folder `name`, filled by `make(folder)` unless an earlier run finished doing so."""
     folder = WORK / "inputs" / name
@@ -51,8 +57,10 @@ def made(name, make):
 def lineitem(scale=1):
     def make(folder):
         tool = Path(sys.executable).with_name("tpchgen-cli")
-        options = f"csv -s {scale} --tables lineitem --parts {8 * scale}".split()
+        options = f"csv -s {sized(scale, 0.001)} --tables lineitem --parts {sized(8 * scale, 1)}".split()
         subprocess.run([tool, *options, "--output-dir", folder], check=True, capture_output=True)
+        for path in folder.rglob("*.csv") if SMALL else ():
+            path.write_text("".join(path.read_text().splitlines(keepends=True)[:101]))
 
     return made(f"lineitem{scale}", make) / "lineitem"
 
@@ -62,6 +70,8 @@ def _pick(salt, *words):
 
 
 def _eight_files(name, rows, select, suffix, options):
+    rows = sized(rows)
+
     def make(folder):
         for part in range(8):
             numbers = f"range({part * rows // 8}, {(part + 1) * rows // 8}) t(i)"

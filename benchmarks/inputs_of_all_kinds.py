@@ -9,9 +9,9 @@ import fastavro
 import inputs
 import pyarrow.orc
 import pyarrow.parquet as pq
-from harness import main, ours, peer, race
+from harness import each_way, main, ours, peer, race
 from inputs import LINEITEM as COLUMNS
-from inputs import made
+from inputs import made, sized
 from load import EVENTS, LINEITEM, Workload
 
 
@@ -29,23 +29,18 @@ def variant(name, select="*", options="format csv", suffix="csv", parts=8):
 
 def dirty():
     spoiled = ("l_partkey", "l_quantity", "l_extendedprice", "l_shipdate")
-    bad = ", ".join(f"if(n % 4000 = {1000 * at}, 'n/a', {name}::text) as {name}" for at, name in enumerate(spoiled))
+    bad = ", ".join(f"if(n % 4000 = {1000 * at + 1}, 'n/a', {name}::text) as {name}" for at, name in enumerate(spoiled))
     money = "translate(format('{{:,.2f}}', {0}::double), ',.', '.,') as {0}"
     german = [money.format(name) for name, type_ in COLUMNS.items() if "decimal" in type_]
     german += [f"strftime({name}, '%d.%m.%Y') as {name}" for name, type_ in COLUMNS.items() if type_ == "date"]
     landings = {
-        "clean": inputs.lineitem(),
         "one bad row in a thousand": variant("bad", f"* replace ({bad})"),
         "an undeclared column": variant("extra", "*, 'c' || n % 997 as campaign"),
         "German spelling": variant("german", f"* replace ({', '.join(german)})", "format csv, delimiter ';'"),
     }
-    race(
-        "lineitem, dirty",
-        *(
-            ours(name, LINEITEM.project(f"dirty{n}", landing), statuses=(0, 3))
-            for n, (name, landing) in enumerate(landings.items())
-        ),
-    )
+    for name, landing in landings.items():
+        load = ours("Lakewright", LINEITEM.project("dirty", landing), statuses=(0, 3))
+        race(f"lineitem, {name}", *each_way(load), LINEITEM.peer("DuckDB into delta-rs, on the clean files"))
 
 
 def typed():
@@ -66,7 +61,7 @@ def typed():
     for title, landing in (("Parquet", parquet), ("ORC", made("orc", orc)), ("Avro, an eighth", made("avro", avro))):
         race(
             f"lineitem as {title}",
-            ours("Lakewright", LINEITEM.project("typed", landing)),
+            *each_way(ours("Lakewright", LINEITEM.project("typed", landing))),
             peer("its library into DuckDB and delta-rs", "plain.py", "load", landing),
             peer("its library's reader alone", "plain.py", "load", landing, "only"),
         )
@@ -75,7 +70,7 @@ def typed():
 def beside_script(title, workload, landing, suffix=None):
     race(
         title,
-        ours("Lakewright", workload.project("kind", landing)),
+        *each_way(ours("Lakewright", workload.project("kind", landing))),
         workload.peer("DuckDB into delta-rs", landing=landing, suffix=suffix),
     )
 
@@ -97,19 +92,26 @@ def generated(name, rows, select, suffix="csv", options="format csv"):
     return made(
         name,
         lambda folder: duckdb.sql(
-            f"copy (select {day}, {select} from range({rows}) t(i)) to '{folder}/0.{suffix}' ({options})"
+            f"copy (select {day}, {select} from range({sized(rows)}) t(i)) to '{folder}/0.{suffix}' ({options})"
         ),
     )
 
 
-def shapes():
-    def table(name, columns, suffix="csv"):
-        return Workload(name, {"day": "date", "id": "bigint", **columns}, "year(day)", "id", suffix)
+def table(name, columns, suffix="csv"):
+    return Workload(name, {"day": "date", "id": "bigint", **columns}, "year(day)", "id", suffix)
 
+
+WIDE = table("wide", {f"c{n}": "int" for n in range(1000)})
+
+
+def wide():
+    return generated("wide", 100_000, ", ".join(f"hash(i, {n}) % 9973 as c{n}" for n in range(1000)))
+
+
+def shapes():
     lines = "* replace (replace(l_comment, 'the ', '\"the\"' || chr(10)) as l_comment)"
     beside_script("lineitem, all quoted and multi-line", LINEITEM, variant("quoted", lines, "force_quote *"))
-    wide = generated("wide", 100_000, ", ".join(f"hash(i, {n}) % 9973 as c{n}" for n in range(1000)))
-    beside_script("1,000 columns", table("wide", {f"c{n}": "int" for n in range(1000)}), wide)
+    beside_script("1,000 columns", WIDE, wide())
     long = generated(
         "long",
         100_000,
@@ -141,7 +143,7 @@ def small_files(count):
 
 
 def many():
-    beside_script("5,000 small files", LINEITEM, small_files(5000))
+    beside_script("many small files", LINEITEM, small_files(sized(5000, 14)))
 
 
 if __name__ == "__main__":

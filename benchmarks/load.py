@@ -1,11 +1,10 @@
 """The main job beside the fastest unchecked scripts."""
 
 import json
-import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import inputs
-from harness import main, ours, peer, project, race
+from harness import each_way, main, ours, peer, project, race
 
 
 @dataclass(frozen=True)
@@ -30,18 +29,11 @@ EVENTS = Workload("events", inputs.EVENTS, "day(occurred_at)", "user_id", "jsonl
 VISITS = Workload("visits", inputs.VISITS, "day(seen_at)", "session")
 
 
-def call(root):
-    """The same load through the Python API, in a process with the interpreter's own settings."""
-    command = [sys.executable, "-c", f"import lakewright; lakewright.Project({str(root)!r}).ingest('t')"]
-    return replace(ours("Lakewright, Delta, Python API", root), command=command)
-
-
 def load(workload, *others):
     race(
         workload.name,
-        ours("Lakewright, Delta", workload.project("delta")),
+        *each_way(ours("Lakewright, Delta", workload.project("delta"))),
         ours("Lakewright, Iceberg", workload.project("iceberg", format="iceberg")),
-        call(workload.project("api")),
         workload.peer("DuckDB into delta-rs"),
         *(workload.peer(*other) for other in others),
     )

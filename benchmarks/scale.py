@@ -1,10 +1,12 @@
-"""Time and peak memory at ten times the size, with default settings. Needs about 40 GB of disk."""
+"""At ten times the size, with default settings, under a memory cap. Needs about 40 GB of disk."""
 
+import itertools
 import os
 import shutil
 import statistics
 import subprocess
 import time
+from dataclasses import replace
 
 import inputs
 import pyarrow.dataset as ds
@@ -13,14 +15,16 @@ from changes import KEY, changed_rows, redeclare
 from deltalake import DeltaTable
 from harness import empty, main, ours, project, race
 from inputs import WORK, made
-from inputs_of_all_kinds import small_files
+from inputs_of_all_kinds import WIDE, small_files, wide
 from load import EVENTS, LINEITEM
 
 from lakewright import Project
 
+CAP_MB = 1536
+
 
 def once(title, *contenders):
-    race(title, *contenders, rounds=1)
+    race(title, *(replace(contender, cap_mb=CAP_MB) for contender in contenders), rounds=1)
 
 
 def then(name, root, *arguments, prepare=lambda: None):
@@ -97,6 +101,14 @@ def partitions():
     once("5,000 partitions", ours("lineitem", LINEITEM.project("many", partition_by=["bucket(5000, l_orderkey)"])))
 
 
+def columns():
+    def make(folder):
+        for copy in range(10):
+            os.link(wide() / "0.csv", folder / f"{copy}.csv")
+
+    once("1,000 columns, 4.9 GB", ours("CSV", WIDE.project("columns", made("ten_wide", make), on_duplicate="load")))
+
+
 def files():
     few, many = (LINEITEM.project(f"files{count}", small_files(count)) for count in (10_000, 100_000))
     once("small files", ours("10,000", few), ours("100,000", many), then("100,000, nothing new", many))
@@ -106,14 +118,21 @@ def commits():
     for format in ("delta", "iceberg"):
         landing, seconds = empty(WORK / "landings/commits"), []
         lake = Project(project("commits", landing, format=format, columns={"id": "int"}, retention="0s"))
+        names = itertools.count(1_000_000)
+
+        def land(landing=landing, names=names):
+            (landing / f"{(number := next(names))}.csv").write_text(f"id\n{number}\n")
+
         for number in range(2020):
-            (landing / f"{number}.csv").write_text(f"id\n{number}\n")
+            land()
             start = time.perf_counter()
             lake.ingest("t")
             seconds.append(time.perf_counter() - start)
             if number % 100 == 99:
                 lake.optimize("t")
                 lake.vacuum("t")
+            if number in (20, 2019):
+                race(f"{format}, after {number} commits", then("the command", lake.root, prepare=land), rounds=5)
         first, last = (1000 * statistics.median(part) for part in (seconds[1:21], seconds[-20:]))
         print(
             f"{format}: a small load in a running process takes {first:.0f} ms, and after 2,000 commits {last:.0f} ms"
@@ -121,4 +140,4 @@ def commits():
 
 
 if __name__ == "__main__":
-    main({"tenfold": tenfold, "large_files": large_files, "partitions": partitions, "files": files, "commits": commits})
+    main({section.__name__: section for section in (tenfold, large_files, partitions, columns, files, commits)})

@@ -1,10 +1,9 @@
 """The tiny runs that most schedules make, through the command and the Python API."""
 
 import itertools
-import sys
 
 import inputs
-from harness import LAKEWRIGHT, Contender, empty, kept, main, ours, peer, project, race
+from harness import LAKEWRIGHT, Contender, each_way, empty, kept, main, ours, peer, project, race
 from inputs import WORK
 
 from lakewright import Project
@@ -32,12 +31,10 @@ def loads():
         Project(root).ingest("t")
         restore = kept(root / "lake")
         (landing / "2.csv").write_text(header + "".join(rows[100:]))
-        call = f"import lakewright; lakewright.Project({str(root)!r}).ingest('t')"
         race(
             f"100 rows into {format}",
-            ours("the command", root, prepare=restore),
+            *each_way(ours("the command", root, prepare=restore)),
             ours("the command, with nothing new", root, prepare=lambda: None),
-            Contender("the Python API", [sys.executable, "-c", call], restore),
             peer("a script that appends them", "plain.py", job, root / target, landing / "2.csv", prepare=restore),
             rounds=ROUNDS,
         )

@@ -146,7 +146,7 @@ class Tape:
         return ends
 
     def children(self, openers: Index) -> tuple[Index, Index]:
-        """How many elements each container has, and the token before each element. All differ, at one depth, in order."""
+        """How many elements each container has, and the token before each element. They are in order, at one depth."""
         if not len(openers):
             return NO_ROWS, NO_ROWS
         level = self.level(int(self.depths[openers[0]]))
