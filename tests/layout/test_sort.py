@@ -37,6 +37,19 @@ def test_long_keys_with_many_ties_sort():
     assert_sorts_as_arrow_does(pa.table({str(n): rng.choice(wide, 20_000) for n in range(7)}))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_repeated_keys_of_which_a_few_differ_late_sort(seed):
+    rng = np.random.default_rng(seed)
+    keys = [rng.bytes(30) for _ in range(300)]
+    keys += [key[: rng.integers(30)] + rng.bytes(rng.integers(3)) for key in keys[: 25 * seed]]
+    picks = np.sort(rng.integers(len(keys), size=3000))
+    text = [keys[pick] for pick in picks]
+    text = sorted(text, key=lambda key: key[:8]) if seed % 3 == 0 else rng.permutation(np.array(text, object))
+    table = pa.table({"text": text, "rare": rng.random(3000) < 0.01, "n": rng.integers(-(2**63), 2**63, 3000)})
+    for width in (1, 2, 3):
+        assert_sorts_as_arrow_does(table.select(range(width)))
+
+
 def test_a_sorted_first_column_does_not_hide_an_unsorted_second():
     assert_sorts_as_arrow_does(pa.table({"a": [-(2**63), 1, 1, 2**63 - 1], "b": [0, 2**63 - 1, -5, 0]}))
 

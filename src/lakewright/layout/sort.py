@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakewright.landing.vectors import Index, is_valid, take, unwrap
+from lakewright.landing.vectors import Index, is_valid, take, unwrap, wrap
 from lakewright.layout.buffers import Words, floats, halves, integers, is_text, is_wide
 
 Rows = Index | slice
@@ -21,6 +21,7 @@ Digit = Callable[[Rows], Index]
 """Gives integers for the chosen rows."""
 
 _WORDS_BEFORE_RANKING = 6
+_SIGN = np.uint64(1 << 63)
 
 
 def sort_order(columns: Sequence[pa.Array]) -> Index | None:
@@ -46,10 +47,16 @@ class _Sorter:
         """Those rows' numbers."""
         self.key: Index = np.zeros(count, np.uint64)
         self.key_bits = 0
+        self.in_runs = False
+        """Whether the key only numbers the runs of tied rows."""
 
     @property
     def place_bits(self) -> int:
         return (len(self.key) - 1).bit_length()
+
+    @property
+    def room(self) -> int:
+        return 64 - self.place_bits - self.key_bits
 
     def append(self, digit: Digit) -> bool:
         """Add a digit below the key so far. False once no ties are left."""
@@ -62,12 +69,11 @@ class _Sorter:
         unused = int(np.bitwise_or.reduce(values))
         spent = (unused & -unused).bit_length() - 1
         while bits > spent:
-            if not (room := 64 - self.place_bits - self.key_bits):
-                values = values[self.keep_ties()]
-                if not len(values):
-                    return False
-                continue
-            width = min(room, bits - spent)
+            if not self.room and not len(values := values.take(self.keep_ties())):
+                return False
+            if self.in_runs and self.split_few_runs(values):
+                return int(self.key[-1]) < len(self.key)
+            self.in_runs, width = False, min(self.room, bits - spent)
             bits -= width
             self.key <<= width
             self.key |= values >> bits if bits else values
@@ -75,6 +81,27 @@ class _Sorter:
             if bits > spent:
                 values &= (1 << bits) - 1
         return True
+
+    def split_few_runs(self, values: Index) -> bool:
+        """Rows with one start mostly have one end. If so, sort only the runs in which these values differ."""
+        starts = np.concatenate([[True], self.key[1:] != self.key[:-1]])
+        mixed = np.zeros(int(self.key[-1]) + 1, bool)
+        mixed[self.key[1:][(values[1:] != values[:-1]) & ~starts[1:]]] = True
+        if 3 * len(few := np.flatnonzero(mixed.take(self.key.view(np.int64)))) > len(values):
+            return False
+        if len(few):
+            assert not isinstance(self.rows, slice) and not isinstance(self.places, slice)
+            if (moves := sort_order([wrap(self.key[few]), wrap((values[few] ^ _SIGN).view(np.int64))])) is not None:
+                self.order = np.arange(self.count, dtype=np.int32) if self.order is None else self.order
+                self.order[self.places[few]] = self.rows[few] = self.rows[few[moves]]
+                values[few] = values[few[moves]]
+            starts[1:] |= values[1:] != values[:-1]
+            self.number_runs(starts)
+        return True
+
+    def number_runs(self, starts: Index) -> None:
+        self.key = np.cumsum(starts, dtype=np.uint64)
+        self.key_bits, self.in_runs = int(self.key[-1]).bit_length() if len(starts) else 0, True
 
     def sort(self) -> Index | None:
         """Sort the tied rows by the key so far, and say how they moved. Leaves each row's place below its key."""
@@ -90,7 +117,7 @@ class _Sorter:
             self.order = self.rows = moves
         else:
             self.order = np.arange(self.count, dtype=np.int32) if self.order is None else self.order
-            self.order[self.places] = self.rows = self.rows[moves]
+            self.order[self.places] = self.rows = self.rows.take(moves)
         return moves
 
     def keep_ties(self) -> Index:
@@ -99,11 +126,10 @@ class _Sorter:
         self.key >>= self.place_bits
         same = np.concatenate([[False], self.key[:-1] == self.key[1:], [False]])
         tied = np.flatnonzero(same[:-1] | same[1:])
-        self.places = tied if isinstance(self.places, slice) else self.places[tied]
-        self.rows = tied.astype(np.int32) if isinstance(self.rows, slice) else self.rows[tied]
-        self.key = np.cumsum(~same[tied], dtype=np.uint64)
-        self.key_bits = int(self.key[-1]).bit_length() if len(tied) else 0
-        return tied if moves is None else moves[tied]
+        self.places = tied if isinstance(self.places, slice) else self.places.take(tied)
+        self.rows = tied.astype(np.int32) if isinstance(self.rows, slice) else self.rows.take(tied)
+        self.number_runs(~same.take(tied))
+        return tied if moves is None else moves.take(tied)
 
 
 def _digits(column: pa.Array) -> Iterator[Digit]:
@@ -138,7 +164,10 @@ def _text_digits(column: pa.Array) -> Iterator[Digit]:
     for skip in range(0, min(longest, 8 * _WORDS_BEFORE_RANKING), 8):
 
         def word(rows: Rows, skip: int = skip) -> Index:
-            return words.read(words.starts[rows] + skip, words.lengths[rows] - skip)
+            if isinstance(rows, slice) or 4 * len(rows) > len(column):
+                # Reading every row in its place misses the cache less than jumping to many of them.
+                return _digit(words.read(words.starts + skip, words.lengths - skip))(rows)
+            return words.read(words.starts.take(rows) + skip, words.lengths.take(rows) - skip)
 
         yield word
     if longest > 8 * _WORDS_BEFORE_RANKING:
@@ -149,7 +178,7 @@ def _text_digits(column: pa.Array) -> Iterator[Digit]:
 
 
 def _digit(values: Index) -> Digit:
-    return values.__getitem__
+    return lambda rows: values if isinstance(rows, slice) else values.take(rows)
 
 
 def _ranks(values: pa.Array) -> Index:
