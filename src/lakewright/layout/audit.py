@@ -16,11 +16,12 @@ import xxhash
 
 from lakewright.errors import AuditError
 from lakewright.landing.vectors import is_valid, text_bytes
-from lakewright.layout.align import arrays_of, children, prune
+from lakewright.layout.align import arrays_of, children
 from lakewright.layout.buffers import floats, halves, integers, is_text, is_wide, items, leaf_arrays, leaves
 from lakewright.layout.crew import Crew
 from lakewright.layout.digest import digest
 from lakewright.layout.model import ColumnStats, DataFile, Digest, Layout
+from lakewright.layout.packing import prune
 from lakewright.layout.read import field_id
 from lakewright.layout.stats import chunk_stats, combine, completed
 

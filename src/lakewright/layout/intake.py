@@ -13,21 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakewright.landing.vectors import Index, wrap
-from lakewright.layout.align import (
-    arrays_of,
-    can_narrow,
-    carried_schema,
-    carry,
-    chain_alike,
-    dictionary_savings,
-    join,
-    narrow,
-    tighten,
-    with_dictionaries,
-)
+from lakewright.layout.align import arrays_of, carried_schema, carry, with_dictionaries
 from lakewright.layout.buffers import array_of, integers, leaf_arrays
 from lakewright.layout.model import FieldPath, Layout
 from lakewright.layout.order import ORIGIN
+from lakewright.layout.packing import can_narrow, chain_alike, dictionary_savings, join, narrow, tighten
 from lakewright.layout.partition import group_rows
 from lakewright.layout.runs import gather, weights_before
 from lakewright.layout.shelf import Block, Piece, Shelf, copy

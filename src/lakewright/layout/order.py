@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from lakewright.landing.vectors import Index, take, wrap
-from lakewright.layout.align import arrays_of, join
+from lakewright.layout.align import arrays_of
 from lakewright.layout.buffers import array_of, integers
+from lakewright.layout.packing import join
 from lakewright.layout.sort import sort_order
 
 ORIGIN = "= origin"

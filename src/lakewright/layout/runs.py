@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakewright.landing.vectors import Index, wrap
-from lakewright.layout.align import chunks_of, concat, join, widen
 from lakewright.layout.buffers import bytes_before
 from lakewright.layout.crew import Crew
 from lakewright.layout.order import Key, Ordering, in_full
+from lakewright.layout.packing import chunks_of, concat, join, widen
 from lakewright.layout.shelf import Piece, Shelf
 
 _SORT_BYTES_PER_ROW = 24

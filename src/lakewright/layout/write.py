@@ -14,13 +14,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakewright.errors import AuditError, StorageError
-from lakewright.layout.align import arrays_of, prune
+from lakewright.layout.align import arrays_of
 from lakewright.layout.audit import Auditor, Fingerprint, fingerprint
 from lakewright.layout.buffers import leaves
 from lakewright.layout.crew import Crew
 from lakewright.layout.encodings import Recipe, choose_recipe, sample_size, writer_options
 from lakewright.layout.model import DataFile, Layout
 from lakewright.layout.names import new_batch
+from lakewright.layout.packing import prune
 from lakewright.layout.partition import partition_folder
 
 _MAX_GROUP_BYTES = 32 << 20

@@ -19,7 +19,8 @@ from lakewright.layout.skipping import Skipper
 from lakewright.layout.stats import chunk_stats, combine
 from lakewright.operations.inspection import ColumnInfo, FileInfo, InspectReport, PartitionInfo, Share, Skipping
 from lakewright.operations.optimize_plan import by_partition, is_one_batch, overlap_clusters
-from lakewright.operations.scan import Scannable, connect, live_files, sql_errors
+from lakewright.operations.scan import Scannable, live_files
+from lakewright.operations.sql import connect, sql_errors
 from lakewright.tables.protocol import Table
 
 _PLANNING_MEMORY = 256 << 20

@@ -8,7 +8,6 @@ that hold a loser are rewritten.
 from __future__ import annotations
 
 import contextlib
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -212,17 +211,10 @@ class Contest:
 
 @contextlib.contextmanager
 def _contest(contract: Contract, layout: Layout, memory_limit: int) -> Iterator[Contest]:
-    import duckdb
+    from lakewright.operations.sql import connect
 
-    with tempfile.TemporaryDirectory(prefix="lakewright-") as spill:
-        settings: dict[str, Any] = {
-            "memory_limit": f"{max(memory_limit * 3 // 4, 256 << 20)}B",
-            "temp_directory": spill,
-            "preserve_insertion_order": False,
-            "autoinstall_known_extensions": False,
-        }
-        with duckdb.connect(config=settings) as database:
-            yield Contest(contract, layout, database)
+    with connect(max(memory_limit * 3 // 4, 256 << 20)) as database:
+        yield Contest(contract, layout, database.execute("SET preserve_insertion_order = false"))
 
 
 def merge(

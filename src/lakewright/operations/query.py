@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from lakewright.contract.names import suggest
 from lakewright.errors import LakewrightError, UsageError
-from lakewright.operations.scan import Scannable, connect, live_files, scan_files, sql_errors
+from lakewright.operations.scan import Scannable, live_files, scan_files
+from lakewright.operations.sql import connect, sql_errors
 from lakewright.tables.protocol import Table
 
 _BATCH_ROWS = 65_536

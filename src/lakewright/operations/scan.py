@@ -1,20 +1,16 @@
-"""A snapshot as something that DuckDB scans, and the DuckDB that scans it."""
+"""A snapshot as something that DuckDB scans."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
 import os
-import secrets
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
@@ -31,28 +27,6 @@ Scan = Callable[[Sequence[str], pc.Expression | None], Iterator[pa.RecordBatch]]
 
 _READERS = min(4, os.cpu_count() or 1)
 _BATCHES_AHEAD = 4
-
-
-def connect(memory_limit: int) -> duckdb.DuckDBPyConnection:
-    """In UTC, with no extension to download and no file left in the project."""
-    spill = Path(tempfile.gettempdir(), f"lakewright-{secrets.token_hex(8)}")
-    connection = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "memory_limit": f"{memory_limit}B",
-            "temp_directory": str(spill),
-        }
-    )
-    return connection.execute("SET TimeZone = 'UTC'; SET python_enable_replacements = false")
-
-
-@contextlib.contextmanager
-def sql_errors(what: str) -> Iterator[None]:
-    try:
-        yield
-    except duckdb.Error as error:
-        raise UsageError(f"{what} failed: {error}") from error
 
 
 def live_files(table: Table, version: int | None) -> tuple[int | None, Layout, Sequence[DataFile]]:

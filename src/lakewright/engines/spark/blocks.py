@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import pyarrow as pa
 
-from lakewright.layout.align import arrays_of, tighten
+from lakewright.layout.align import arrays_of
+from lakewright.layout.packing import tighten
 
 _BLOCK_BITS = 24
 _POSITION_BYTES = 8

@@ -13,9 +13,10 @@ from lakewright.engines.spark.blocks import decode, encode, source_at
 from lakewright.engines.spark.reading import PARTITION, POSITION, Partition, Receipt, Report, key_schema
 from lakewright.errors import StorageError
 from lakewright.landing.vectors import Index
-from lakewright.layout.align import carried_schema, carry, join
+from lakewright.layout.align import carried_schema, carry
 from lakewright.layout.model import Layout
 from lakewright.layout.order import Key, column_key, in_full, z_key
+from lakewright.layout.packing import join
 from lakewright.layout.partition import group_rows
 from lakewright.layout.runs import gather, spans
 
