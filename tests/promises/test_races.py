@@ -76,6 +76,26 @@ def test_a_pair_equals_some_serial_order(tmp_path, format, mode, one, other):
         scene.check_sound()
 
 
+@pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.parametrize("format", ["delta", "iceberg"] if SOAK else ["iceberg"])
+def test_a_load_and_a_vacuum_that_overtake_an_operation_do_not_make_it_fail(tmp_path, format, name):
+    """They delete the files of the version that it is reading, in Iceberg the metadata too."""
+    scene = Scene(tmp_path, format, "append")
+    task = scene.task(name)
+    before_commit = range(survey_points(task)[1][0])
+
+    def overtake(number, _):
+        if number == point:
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(lambda: [finishes(scene.task(other)) for other in ("ingest", "vacuum")]).result()
+
+    for point in before_commit if SOAK else random.Random(name).sample(before_commit, 4):
+        scene.reset()
+        with at_each_call(overtake):
+            assert finishes(task) or name == "rollback", point
+        scene.check_sound()
+
+
 @pytest.mark.parametrize("mode", ["append", "merge"])
 @pytest.mark.parametrize("round_", range(5 if SOAK else 1))
 def test_eight_writers_from_the_very_first_run(t, mode, round_):

@@ -20,7 +20,6 @@ from lakewright.operations.held import fingerprint, note_held
 from lakewright.operations.load_step import Loader, Step
 from lakewright.operations.loads import LoadReport
 from lakewright.operations.merge import check_rule, is_merged
-from lakewright.operations.publish import restarting
 from lakewright.operations.rewrite import rows_by_source
 from lakewright.operations.survey import (
     FileNote,
@@ -37,6 +36,7 @@ from lakewright.operations.survey import (
 from lakewright.storage import Folder, StoredFile
 from lakewright.tables.ledger import Entry, Ledger
 from lakewright.tables.protocol import Snapshot, Table, check_undisturbed
+from lakewright.tables.transact import restarting
 
 STEP_FILES = 10_000
 _RELOAD = "unfinished_reload"
@@ -105,7 +105,7 @@ class _Run(contextlib.ExitStack):
         super().__init__()
         self.loader, self.request = loader, request
         self.stale = self.raced = False
-        self.snapshot, self.layout = self._open()
+        self.snapshot, self.layout = restarting(self._open)
         self.version = self.snapshot.version if self.snapshot else 0
         """The table's version, if no other run has committed since this one looked at the landing folder."""
         self.reload = self._begin_reload() if request.reload else None

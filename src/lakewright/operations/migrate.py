@@ -21,12 +21,12 @@ from lakewright.operations.lineage import ALWAYS, as_facts, lineages
 from lakewright.operations.merge import RULE, check_rule, rule_of
 from lakewright.operations.migrate_trial import Transform, may_have_rescued, try_out
 from lakewright.operations.optimize_plan import out_of_order
-from lakewright.operations.publish import restarting
 from lakewright.operations.report import counted
 from lakewright.operations.rewrite import discard
 from lakewright.operations.unfilled import Unfilled
 from lakewright.tables.ledger import RENAMED
 from lakewright.tables.protocol import Change, Snapshot, Table
+from lakewright.tables.transact import restarting
 
 
 @dataclass(frozen=True)

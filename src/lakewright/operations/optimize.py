@@ -19,7 +19,7 @@ from lakewright.operations.recluster import recluster
 from lakewright.operations.report import counted, some
 from lakewright.operations.rewrite import discard
 from lakewright.tables.protocol import Change, Snapshot, Table, check_undisturbed
-from lakewright.tables.transact import commit_with_retry
+from lakewright.tables.transact import commit_with_retry, restarting
 
 _COMPRESSION = 4
 """Roughly how much smaller rows are in data files than in the landing files that an engine's steps count."""
@@ -69,6 +69,10 @@ def optimize(contract: Contract, table: Table, engine: Engine, dry_run: bool = F
 
     Safe to race: a step whose files another writer has replaced is dropped. Memory follows the engine's limit.
     """
+    return restarting(lambda: _attempt(contract, table, engine, dry_run))
+
+
+def _attempt(contract: Contract, table: Table, engine: Engine, dry_run: bool) -> OptimizeReport:
     report = OptimizeReport(contract.name, dry_run)
     snapshot = table.snapshot()
     if snapshot and contract.cluster_by:

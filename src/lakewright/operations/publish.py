@@ -7,13 +7,13 @@ import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from lakewright.contract import Contract
 from lakewright.engines.delivery import Reading
 from lakewright.engines.protocol import Engine, Judge, Source
 from lakewright.engines.sources import TableFile
-from lakewright.errors import AuditError, ConflictError, MissingFileError
+from lakewright.errors import AuditError, ConflictError
 from lakewright.layout.model import DataFile, Layout
 from lakewright.operations import merge
 from lakewright.operations.admission import remember_columns
@@ -25,10 +25,8 @@ from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Change, Snapshot, Table
 from lakewright.tables.transact import commit_with_retry
 
-Result = TypeVar("Result")
 LAST_DELIVERY = "last_delivery"
 """The fact that says when new bytes were last loaded. A reload leaves it alone."""
-_MOST_RESTARTS = 50
 
 
 @dataclass
@@ -141,21 +139,6 @@ def stage(
             staging.files, staging.readings = staged.files, dict(zip(sources, staged.outcomes, strict=True))
         unless_staged.pop_all()
     return staging
-
-
-def restarting(attempt: Callable[[], Result]) -> Result:
-    """Do the work again, from a fresh look at the table, whenever another run has made it pointless or wrong."""
-    misses = 0
-    for _ in range(_MOST_RESTARTS):
-        try:
-            return attempt()
-        except ConflictError:
-            continue
-        except MissingFileError:
-            # Once or twice it is a vacuum that overtook this run; after that the file is lost.
-            if (misses := misses + 1) > 2:
-                raise
-    return attempt()
 
 
 def publish(table: Table, snapshot: Snapshot, staging: Staging, books: Bookkeeping) -> Published:

@@ -13,10 +13,11 @@ from lakewright.engines.delivery import Reading, StoredRejects
 from lakewright.engines.protocol import Engine
 from lakewright.operations.loads import Loaded, LoadReport
 from lakewright.operations.merge import check_rule
-from lakewright.operations.publish import Bookkeeping, Published, publish, restarting, stage
+from lakewright.operations.publish import Bookkeeping, Published, publish, stage
 from lakewright.operations.survey import FileNote
 from lakewright.tables.ledger import Entry, Ledger
 from lakewright.tables.protocol import Table
+from lakewright.tables.transact import restarting
 
 
 def with_open_rejects(ledger: Ledger) -> list[Entry]:

@@ -9,7 +9,7 @@ from lakewright.errors import LakewrightError, UsageError
 from lakewright.landing.discovery import path_order
 from lakewright.operations.report import counted, some
 from lakewright.tables.protocol import Snapshot, Table
-from lakewright.tables.transact import retry_conflicts
+from lakewright.tables.transact import restarting, retry_conflicts
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def rollback(contract: Contract, table: Table, version: int) -> RollbackReport:
         undone = _undone(current, target) if contract.source else ()
         return target, undone, table.restore(target, against=current)
 
-    target, undone, committed = retry_conflicts(attempt)
+    target, undone, committed = restarting(lambda: retry_conflicts(attempt))
     return RollbackReport(
         table=contract.name,
         to=version,

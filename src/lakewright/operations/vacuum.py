@@ -14,7 +14,7 @@ from lakewright.storage import Folder, StoredFile
 from lakewright.tables import ledger_files
 from lakewright.tables.ledger import FOLDER, Ledger
 from lakewright.tables.protocol import Commit, References, Snapshot, Table
-from lakewright.tables.transact import retry_conflicts
+from lakewright.tables.transact import restarting, retry_conflicts
 
 GRACE = timedelta(hours=24)
 """How long a file that no commit names is taken to belong to a running load."""
@@ -59,6 +59,10 @@ def vacuum(contract: Contract, table: Table, retention: timedelta | None = None,
     retention = contract.retention if retention is None else retention
     if retention < timedelta(0):
         raise UsageError("The retention cannot be negative. `0s` keeps only the current version.")
+    return restarting(lambda: _attempt(contract, table, retention, dry_run))
+
+
+def _attempt(contract: Contract, table: Table, retention: timedelta, dry_run: bool) -> VacuumReport:
     if (snapshot := table.snapshot()) is None:
         return VacuumReport(contract.name, dry_run)
     folder, now = snapshot.layout.folder, datetime.now(UTC)

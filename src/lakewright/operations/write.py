@@ -16,10 +16,11 @@ from lakewright.engines.protocol import Engine
 from lakewright.errors import UsageError
 from lakewright.operations.loads import Loaded, LoadReport
 from lakewright.operations.merge import check_rule, find_setbacks
-from lakewright.operations.publish import LAST_DELIVERY, Bookkeeping, publish, restarting, stage
+from lakewright.operations.publish import LAST_DELIVERY, Bookkeeping, publish, stage
 from lakewright.operations.survey import FileNote
 from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Snapshot, Table
+from lakewright.tables.transact import restarting
 
 PREFIX = "python:"
 

@@ -1,4 +1,4 @@
-"""The one retry loop around compare-and-swap commits."""
+"""Trying again: a commit that lost its compare-and-swap, and work that another run has overtaken."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from lakewright.errors import ConflictError
+from lakewright.errors import ConflictError, MissingFileError
 from lakewright.tables.protocol import Change, Snapshot, Table
 from lakewright.tables.schema import accepts_files_of
 
 ATTEMPTS = 100
+_MOST_RESTARTS = 50
 T = TypeVar("T")
 
 
@@ -29,6 +30,22 @@ def retry_conflicts(attempt: Callable[[], T]) -> T:
         except ConflictError:
             time.sleep(random.uniform(0, min(0.02 * 2**number, 1.0)))
     return attempt()
+
+
+def restarting(work: Callable[[], T]) -> T:
+    """Do the work again, from a fresh look at the table, whenever another run has made it pointless or wrong."""
+    missed: set[str] = set()
+    for _ in range(_MOST_RESTARTS):
+        try:
+            return work()
+        except ConflictError:
+            continue
+        except MissingFileError as error:
+            # A vacuum may have overtaken this run. A file that a fresh look needs too is lost.
+            if str(error) in missed:
+                raise
+            missed.add(str(error))
+    return work()
 
 
 def commit_with_retry(table: Table, snapshot: Snapshot, plan: Callable[[Snapshot], Change | None]) -> int | None:
