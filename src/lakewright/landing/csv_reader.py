@@ -24,7 +24,7 @@ from lakewright.landing.values import Batch, Broken, Document, RecordText
 from lakewright.landing.vectors import Index, bitmap, count_lines, cut, is_true, is_valid, lines_at, take
 
 _QUOTE_HINT = "Look for a quote that is never closed; if quotes are plain text in this feed, set `source.quote: ''`."
-_COLUMNS_PER_BLOCK, _MOST_BLOCKS_TOGETHER = 128, 3
+_COLUMNS_PER_BLOCK, _MOST_BLOCKS_TOGETHER = 128, 2
 
 Tree = list[tuple[str, "int | Tree"]]
 """The fields of a record: each is a column of the file, or a struct of flattened ones."""

@@ -87,7 +87,7 @@ class Shelf:
 
     @property
     def is_roomy(self) -> bool:
-        return self.held < self.limit // 2
+        return self.held < self.limit // 4
 
     def put(self, table: pa.Table) -> Block:
         """`table` must be in one chunk, and own its buffers."""
