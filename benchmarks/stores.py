@@ -10,7 +10,7 @@ import yaml
 from harness import PEERS, each_way, main, ours, race, run
 from load import LINEITEM
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from servers import s3_server
 
 

@@ -7,7 +7,7 @@ from lakewright.orchestration import build_definitions
 root, command, *options = sys.argv[1:]
 definitions = build_definitions(root)
 if command == "ingest":
-    job, step = definitions.resolve_implicit_global_asset_job_def(), {"t": {"config": {"reload": bool(options)}}}
+    job, step = definitions.resolve_implicit_global_asset_job_def(), {"load_t": {"config": {"reload": bool(options)}}}
 else:
     job, step = definitions.resolve_job_def("lakewright_upkeep"), {"optimize_and_vacuum": {"config": {"table": "t"}}}
 job.execute_in_process({"ops": step})
