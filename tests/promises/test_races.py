@@ -10,6 +10,7 @@ from faults import OPERATIONS, SOAK, Scene, at_each_call, land_and_load, process
 from projects import MERGE
 
 from lakewright import UsageError
+from lakewright.tables.iceberg.state import IcebergState
 
 PAIRS = [
     (format, mode, *pair)
@@ -94,6 +95,21 @@ def test_a_load_and_a_vacuum_that_overtake_an_operation_do_not_make_it_fail(tmp_
         with at_each_call(overtake):
             assert finishes(task) or name == "rollback", point
         scene.check_sound()
+
+
+def test_two_vacuums_that_expire_the_same_snapshots_both_finish(tmp_path, monkeypatch):
+    scene, real = Scene(tmp_path, "iceberg", "append"), IcebergState.expire
+
+    def second_first(state, horizon):
+        monkeypatch.setattr(IcebergState, "expire", real)
+        scene.task("vacuum")()
+        real(state, horizon)
+
+    before = scene.state()
+    monkeypatch.setattr(IcebergState, "expire", second_first)
+    scene.task("vacuum")()
+    assert (scene.state(), len(scene.t.library().snapshots())) == (before, 2)
+    scene.check_sound()
 
 
 @pytest.mark.parametrize("mode", ["append", "merge"])

@@ -197,8 +197,16 @@ class IcebergState:
         return References(frozenset(map(relative, needed)), frozenset(map(relative, expired)), _OWNED)
 
     def expire(self, horizon: int) -> None:
-        if expiring := self._expiring(horizon):
+        if not (expiring := self._expiring(horizon)):
+            return
+        try:
             self._send([update.RemoveSnapshotsUpdate(snapshot_ids=sorted(expiring))])
+        except ValueError as error:
+            # Another expiry moves no branch, so it fails no requirement. It shows only in snapshots that are gone.
+            current = self._table.catalog.load_table(self._table.name())
+            if expiring <= {snapshot.snapshot_id for snapshot in current.snapshots()}:
+                raise
+            raise ConflictError("Another vacuum expired snapshots first.") from error
 
     def _expiring(self, horizon: int) -> set[int]:
         """Tags keep their snapshot, and other writers' branches their whole line."""
