@@ -2,36 +2,30 @@
 
 from __future__ import annotations
 
-import contextlib
-import re
-from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime, time, timedelta
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import pyarrow.compute as pc
 
-from lakewright.conform.constants import file_columns, path_texts
-from lakewright.contract import RESCUED, Contract, Window
-from lakewright.contract.globs import glob_regex
+from lakewright.conform.constants import file_columns
+from lakewright.contract import RESCUED, Contract
 from lakewright.contract.units import format_bytes
-from lakewright.errors import ContractError, HeldError, TableError
-from lakewright.landing.discovery import discover, path_order, window_of
+from lakewright.errors import ContractError, TableError
 from lakewright.landing.matching import Matcher
 from lakewright.layout.model import ColumnStats
 from lakewright.operations.admission import MET
+from lakewright.operations.dated_feed import Gap, find_gaps, find_repeated, find_unmatched
 from lakewright.operations.held import still_held
 from lakewright.operations.ingest import check_loadable, current_files, no_longer_current
 from lakewright.operations.lineage import lineages
 from lakewright.operations.optimize_plan import plan_optimize
 from lakewright.operations.publish import LAST_DELIVERY
 from lakewright.operations.report import counted, some
-from lakewright.operations.survey import FileNote, Selection, has_foreign_rows, select, survey, unsettled
+from lakewright.operations.survey import FileNote, Selection, select, survey, unsettled
 from lakewright.storage import Folder, StoredFile
 from lakewright.tables.protocol import Snapshot, Table
 
-_SPELLINGS = {"hour": 13, "day": 10, "month": 7}
-"""How much of an ISO time names each unit."""
 _LATEST = 5
 
 
@@ -45,19 +39,6 @@ class Backlog:
     waiting: tuple[FileNote, ...] = ()
     gone: tuple[str, ...] = ()
     """In replace mode: loaded files whose rows the next run removes."""
-
-
-@dataclass(frozen=True)
-class Gap:
-    """Hours, days or months in a row that have no delivery. Both ends are inclusive."""
-
-    first: str
-    last: str
-    count: int
-    unit: str
-
-    def __str__(self) -> str:
-        return self.first if self.count == 1 else f"{self.first} to {self.last}"
 
 
 @dataclass(frozen=True)
@@ -167,7 +148,8 @@ def status(contract: Contract, table: Table, landing: Folder) -> StatusReport:
     last_load = (
         datetime.fromisoformat(last) if snapshot and (last := snapshot.ledger.facts.get(LAST_DELIVERY)) else None
     )
-    missing = _gaps(contract, snapshot, pending)
+    unloaded = [file.path for file in pending.ready] + [note.path for note in (*pending.held, *pending.waiting)]
+    missing = find_gaps(contract, snapshot, unloaded)
     return StatusReport(
         table=contract.name,
         format=contract.format,
@@ -187,85 +169,10 @@ def status(contract: Contract, table: Table, landing: Folder) -> StatusReport:
         gone=pending.gone,
         problem=refusal(contract, table, snapshot),
         missing=missing,
-        unmatched=_unmatched(contract, landing, missing),
-        repeated=_repeated(contract, snapshot) if snapshot else (),
+        unmatched=find_unmatched(contract, landing, missing),
+        repeated=find_repeated(contract, snapshot) if snapshot else (),
         unfilled=_unfilled(contract, snapshot) if snapshot else (),
     )
-
-
-def _dated(paths: Iterable[str], window: Window) -> dict[str, tuple[datetime, datetime]]:
-    spans = {}
-    for path in paths:
-        with contextlib.suppress(HeldError):
-            spans[path] = window_of(path, window)
-    return spans
-
-
-def _spelled(moment: datetime, window: Window) -> str:
-    return moment.isoformat()[: _SPELLINGS[window.unit]]
-
-
-def _gaps(contract: Contract, snapshot: Snapshot | None, pending: Backlog) -> tuple[Gap, ...]:
-    """A ready, held or waiting file has arrived. A dismissed one fills its date only if another tool loaded rows."""
-    if not (window := contract.source and contract.source.window) or contract.mode == "replace":
-        return ()
-    arrived = [file.path for file in pending.ready] + [note.path for note in (*pending.held, *pending.waiting)]
-    dismissed: list[str] = []
-    if snapshot:
-        entries, adopted = snapshot.ledger.entries, has_foreign_rows(snapshot)
-        for path, state in zip(entries["path"].to_pylist(), entries["state"].to_pylist(), strict=True):
-            (dismissed if state == "dismissed" and not adopted else arrived).append(path)
-    spans = set(_dated(arrived, window).values())
-    if ends := [end for _, end in (*spans, *_dated(dismissed, window).values())]:
-        # An empty span fills nothing, but shows how far the feed has come.
-        spans.add((max(ends), max(ends)))
-    due = datetime.combine(window.start.replace(day=1) if window.unit == "month" else window.start, time.min)
-    gaps = []
-    for start, end in sorted(spans):
-        if start > due:
-            months = (start.year - due.year) * 12 + start.month - due.month
-            count = {"hour": (start - due) // timedelta(hours=1), "day": (start - due).days, "month": months}
-            last = _spelled(start - timedelta(hours=1), window)
-            gaps.append(Gap(_spelled(due, window), last, count[window.unit], window.unit))
-        due = max(due, end)
-    return tuple(gaps)
-
-
-def _unmatched(contract: Contract, landing: Folder, missing: tuple[Gap, ...]) -> tuple[str, ...]:
-    source = contract.source
-    if not (missing and source and source.window):
-        return ()
-    own = glob_regex(source.path.removeprefix("./"))
-    any_extension = re.sub(r"\.(\w+|\{[\w,.]*\})$", ".*", source.path)
-    others = [file.path for file in discover(landing, replace(source, path=any_extension, ready_marker=None)).ready]
-    found = []
-    for path, (start, _) in _dated([path for path in others if not own.fullmatch(path)], source.window).items():
-        date = _spelled(start, source.window)
-        gap = missing[bisect_right(missing, date, key=lambda gap: gap.first) - 1]
-        if gap.first <= date <= gap.last:
-            found.append(path)
-    return tuple(sorted(found, key=path_order))
-
-
-def _repeated(contract: Contract, snapshot: Snapshot) -> tuple[FileNote, ...]:
-    """A load takes the same figures for another date, but a sender's stale export looks just like them."""
-    window = contract.source and contract.source.window
-    if not window or contract.mode != "append" or contract.on_duplicate == "load":
-        return ()
-    counts = pc.value_counts(snapshot.ledger.entries["hash"])
-    shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1)).to_pylist()
-    firsts: dict[object, tuple[str, object]] = {}
-    notes = []
-    for entry in sorted(snapshot.ledger.find("hash", shared), key=lambda entry: path_order(entry.name)):
-        with contextlib.suppress(HeldError):
-            # Rows that take a value from their path differ, though their files do not.
-            likeness = (entry.hash, *sorted(path_texts(contract, entry.path).items()))
-            if entry.rows:
-                span = window_of(entry.path, window)
-                first, first_span = firsts.setdefault(likeness, (entry.name, span))
-                if first_span != span:
-                    notes.append(FileNote(entry.name, f"has the same bytes as {first}"))
-    return tuple(notes)
 
 
 def _unfilled(contract: Contract, snapshot: Snapshot) -> tuple[str, ...]:
