@@ -24,7 +24,7 @@ from lakewright.landing.values import Batch, Broken, Document, RecordText
 from lakewright.landing.vectors import Index, bitmap, count_lines, cut, is_true, is_valid, lines_at, take
 
 _QUOTE_HINT = "Look for a quote that is never closed; if quotes are plain text in this feed, set `source.quote: ''`."
-_COLUMNS_PER_BLOCK, _MOST_BLOCKS_TOGETHER = 128, 2
+_WIDE_COLUMNS = 128
 
 Tree = list[tuple[str, "int | Tree"]]
 """The fields of a record: each is a column of the file, or a struct of flattened ones."""
@@ -65,7 +65,7 @@ def reread_csv(context: dict[str, Any], columns: Mapping[str, Column], supplied:
 
 def _widened(text: Iterator[bytes], columns: int) -> Iterator[bytes]:
     """Each column of each block costs some calls, so a wide file is read in fewer, larger blocks."""
-    together = min(_MOST_BLOCKS_TOGETHER, 1 + columns // _COLUMNS_PER_BLOCK)
+    together = 2 if columns >= _WIDE_COLUMNS else 1
     while blocks := list(itertools.islice(text, together)):
         yield b"".join(blocks)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +12,7 @@ from lakewright.contract.globs import CODECS
 from lakewright.engines.delivery import Reading
 from lakewright.errors import HeldError
 from lakewright.landing.discovery import window_of
-from lakewright.operations.survey import Job
+from lakewright.operations.survey import Job, dismiss_command
 from lakewright.tables.ledger import Ledger
 
 MET, DELIVERED = "undeclared_fields", "delivered_columns"
@@ -135,8 +134,7 @@ def _find_duplicates(
         else:
             verdicts.held[job.name] = (
                 f"the file {likeness}{', which was dismissed' * (state == 'dismissed')}. If it was sent twice, run "
-                f"`lakewright dismiss {contract.name} {shlex.quote(job.file.path)}`"
-                f"{' or set `on_duplicate: skip`' * can_skip}; "
+                f"{dismiss_command(contract, job.file.path)}{' or set `on_duplicate: skip`' * can_skip}; "
                 "if its rows belong in the table, set `on_duplicate: load`."
             )
 

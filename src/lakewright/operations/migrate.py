@@ -19,11 +19,11 @@ from lakewright.errors import AuditError, ConflictError
 from lakewright.operations.admission import DELIVERED, MET
 from lakewright.operations.lineage import ALWAYS, as_facts, lineages
 from lakewright.operations.merge import RULE, check_rule, rule_of
-from lakewright.operations.migrate_trial import Transform, may_have_rescued, try_out
+from lakewright.operations.migrate_trial import Transform, try_out
 from lakewright.operations.optimize_plan import out_of_order
 from lakewright.operations.report import counted
 from lakewright.operations.rewrite import discard
-from lakewright.operations.unfilled import Unfilled
+from lakewright.operations.unfilled import Unfilled, may_have_rescued
 from lakewright.tables.ledger import RENAMED
 from lakewright.tables.protocol import Change, Snapshot, Table
 from lakewright.tables.transact import restarting

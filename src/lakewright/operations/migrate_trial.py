@@ -13,9 +13,10 @@ from lakewright.contract import RESCUED, SOURCE_FILE, Contract
 from lakewright.contract.changes import SchemaChange
 from lakewright.engines.protocol import Engine, Sink
 from lakewright.errors import AuditError, HeldError
-from lakewright.layout.model import ColumnStats, DataFile, Layout
+from lakewright.layout.model import DataFile, Layout
 from lakewright.layout.read import read_file
 from lakewright.operations.report import counted
+from lakewright.operations.unfilled import may_have_rescued
 from lakewright.tables.protocol import Snapshot
 
 _EXAMPLES = 5
@@ -112,7 +113,3 @@ def _trial_run(layout: Layout, file: DataFile, migration: Migration, doubtful: s
     wanted = {SOURCE_FILE, RESCUED, *doubtful, *migration.unfilled}
     columns = [name for name in layout.schema.names if migration.renames.get(name, name) in wanted]
     return _TrialRun(layout, file, migration, columns) if doubtful or migration.unfilled else None
-
-
-def may_have_rescued(file: DataFile) -> bool:
-    return file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows

@@ -9,11 +9,10 @@ from datetime import UTC, datetime
 import pyarrow.compute as pc
 
 from lakewright.conform.constants import file_columns
-from lakewright.contract import RESCUED, Contract
+from lakewright.contract import Contract
 from lakewright.contract.units import format_bytes
 from lakewright.errors import ContractError, TableError
 from lakewright.landing.matching import Matcher
-from lakewright.layout.model import ColumnStats
 from lakewright.operations.admission import MET
 from lakewright.operations.dated_feed import Gap, find_gaps, find_repeated, find_unmatched
 from lakewright.operations.held import still_held
@@ -23,6 +22,7 @@ from lakewright.operations.optimize_plan import plan_optimize
 from lakewright.operations.publish import LAST_DELIVERY
 from lakewright.operations.report import counted, some
 from lakewright.operations.survey import FileNote, Selection, select, survey, unsettled
+from lakewright.operations.unfilled import may_have_rescued
 from lakewright.storage import Folder, StoredFile
 from lakewright.tables.protocol import Snapshot, Table
 
@@ -176,7 +176,7 @@ def status(contract: Contract, table: Table, landing: Folder) -> StatusReport:
 
 
 def _unfilled(contract: Contract, snapshot: Snapshot) -> tuple[str, ...]:
-    if all(file.stats.get((RESCUED,), ColumnStats()).nulls == file.rows for file in snapshot.files):
+    if not any(map(may_have_rescued, snapshot.files)):
         return ()
     facts, matcher = snapshot.ledger.facts, Matcher.of(file_columns(contract))
     rescued = {match[0] for field in facts.get(MET, ()) if (match := matcher.match(field))}

@@ -181,6 +181,11 @@ def starts_with(landing: Folder, file: StoredFile, entry: Entry) -> bool:
     return untouched or (file.size >= entry.size and hash_file(landing, file.path, entry.size) == entry.hash)
 
 
+def dismiss_command(contract: Contract, path: str) -> str:
+    """For a message: ready to paste into a shell."""
+    return f"`lakewright dismiss {contract.name} {shlex.quote(path)}`"
+
+
 def _revisit(
     contract: Contract,
     landing: Folder,
@@ -212,7 +217,7 @@ def _revisit(
         return swap
     if contract.change_rule == "replace" or reloading:
         return swap
-    dismiss = f"`lakewright dismiss {contract.name} {shlex.quote(file.path)}`"
+    dismiss = dismiss_command(contract, file.path)
     if latest.is_adopted:
         raise HeldError(
             f"the table has adopted rows that name this file. If they are its rows, run {dismiss}; to swap "

@@ -22,6 +22,10 @@ from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Snapshot
 
 
+def may_have_rescued(file: DataFile) -> bool:
+    return file.stats.get((RESCUED,), ColumnStats()).nulls != file.rows
+
+
 class Unfilled:
     """Of one version of a table."""
 
