@@ -1,4 +1,5 @@
 import io
+import struct
 import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -102,6 +103,39 @@ def test_int96_neither_wraps_nor_drops_digits():
     assert read(data, {"v": "timestamp_ntz"}, "a.parquet").lines == [2]
 
 
+def int96(moments, wrap=lambda array: array):
+    """A Parquet file of days since 1970 and nanoseconds of the day, which no Arrow type can span."""
+    stand_ins = pa.array(range(1, len(moments) + 1), pa.timestamp("ns"))
+    options = {"compression": "none", "use_dictionary": False, "store_schema": False}
+    data = columnar(pq.write_table, pa.table({"v": wrap(stand_ins)}), use_deprecated_int96_timestamps=True, **options)
+    for stand_in, (days, nanos) in enumerate(moments, 1):
+        data = data.replace(struct.pack("<qi", stand_in, 2_440_588), struct.pack("<qi", nanos, 2_440_588 + days))
+    return data
+
+
+@pytest.mark.parametrize(
+    ("column", "zone"),
+    [
+        ({"type": "timestamp_ntz"}, None),
+        ({"type": "timestamp", "timezone": "Europe/Berlin", "formats": ["%d/%m/%Y"]}, UTC),
+    ],
+)
+def test_a_far_int96_and_a_fine_one_cost_their_neighbours_nothing(column, zone):
+    data = int96([(1, 1000), (2_932_896, 0), (1, 1001), (20_000_000, 0)])
+    near, far = datetime(1970, 1, 2, 0, 0, 0, 1, zone), datetime(9999, 12, 31, tzinfo=zone)
+    result = read(data, {"v": column}, "a.parquet")
+    assert (result.values, result.lines) == ([near, far], [3, 4])
+    assert "finer than a microsecond" in result.rejects[0]["reason"]
+    assert "outside the calendar" in result.rejects[1]["reason"]
+    assert read(data, {"v": column | {"round": True}}, "a.parquet").values == [near, far, near]
+
+
+def test_far_and_fine_int96_times_load_inside_an_array():
+    data = int96([(2_932_896, 0), (1, 1)], lambda array: pa.ListArray.from_arrays([0, 2], array))
+    result = read(data, {"v": {"type": "array<timestamp_ntz>", "round": True}}, "a.parquet")
+    assert result.values == [[datetime(9999, 12, 31), datetime(1970, 1, 2)]]
+
+
 def test_avro_resolves_by_name_alias_default_and_promotion():
     key = uuid.UUID(int=7)
     types = {
@@ -153,3 +187,10 @@ def test_int96_is_an_instant_whatever_the_columns_zone():
 def test_no_typed_value_changes_on_its_way_through_text(array, type_, values):
     data = columnar(pq.write_table, pa.table({"v": array}))
     assert read(data, {"v": type_}, "a.parquet", source={"null_values": ["-999.0"]}).values == values
+
+
+def test_an_orc_file_of_single_values_is_held_for_that():
+    records = columnar(pyarrow.orc.write_table, pa.table({}))
+    struct_kind, int_kind = b"\x08\x0c", b"\x08\x03"
+    assert records.count(struct_kind) == 1
+    assert "single values" in read(records.replace(struct_kind, int_kind), {"v": "int"}, "a.orc").held

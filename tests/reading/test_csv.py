@@ -45,6 +45,17 @@ def test_a_file_as_people_save_it_gives_the_same_rows(data, block, monkeypatch):
     assert (result.held, result.rows, result.rejects, result.unknown) == (None, ROWS, [], [])
 
 
+@pytest.mark.parametrize("delimiter", [",", "\t", "||"])
+def test_spaces_alone_make_a_row_where_every_column_keeps_them(delimiter):
+    data = "a,b\n , \n,\n  \n, \nx,y\n".replace(",", delimiter)
+    kept = read(data, {"a": "string", "b": "string"})
+    assert (kept.rows, kept.rejects) == ([[" ", " "], [None, " "], ["x", "y"]], [])
+    trimmed = read(data, {"a": "string", "b": {"type": "string", "trim": True}})
+    assert (trimmed.rows, trimmed.rejects) == ([["x", "y"]], [])
+    typed = read(data.replace("x", "1"), {"a": "int", "b": "string"})
+    assert (typed.rows, typed.rejects) == ([[1, "y"]], [])
+
+
 @pytest.mark.parametrize(
     ("name", "data"),
     [

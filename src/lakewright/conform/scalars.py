@@ -28,10 +28,13 @@ def carried_type(type_: Scalar) -> pa.DataType:
 
 def convert(scalars: Scalars, type_: Scalar, place: Place) -> pa.Array:
     """The values as the type. Those that it cannot hold exactly are rejected, and null here."""
-    array, bare = scalars
+    array, bare, is_int96 = scalars
     target = carried_type(type_)
     if array.null_count == len(array):
         return pa.nulls(len(array), target)
+    if is_int96:
+        text = pc.ascii_rtrim(array, "Z") if type_.kind == "timestamp_ntz" else array
+        return _convert_spelled_times(Scalars(text), type_, place)
     if array.type == pa.binary() and type_.kind != "binary":
         array = _decode(array, place)
     if array.type != pa.string():
@@ -113,8 +116,12 @@ def _convert_typed(array: pa.Array, type_: Scalar, place: Place) -> pa.Array:
         return values
     rows = np.flatnonzero(is_valid(array) & ~is_valid(values))
     text = Scalars(typed.spell(take(array, rows), values.type), bare=np.ones(len(rows), bool))
-    if pa.types.is_temporal(array.type):
-        place = dataclasses.replace(place, rules=dataclasses.replace(place.rules, formats=()))
-        beyond = matches(text.array, "^<value out of range")
-        place.reject(rows[beyond], take(text.array, np.flatnonzero(beyond)), "is outside the calendar")
-    return scatter(len(array), [(None, values), (rows, convert(text, type_, place.inside(None, rows.take)))])
+    rest = _convert_spelled_times if pa.types.is_temporal(array.type) else convert
+    return scatter(len(array), [(None, values), (rows, rest(text, type_, place.inside(None, rows.take)))])
+
+
+def _convert_spelled_times(text: Scalars, type_: Scalar, place: Place) -> pa.Array:
+    """Arrow spelled them, so the column's `formats` do not apply."""
+    beyond = np.flatnonzero(matches(text.array, "^<value out of range"))
+    place.reject(beyond, take(text.array, beyond), "is outside the calendar")
+    return convert(text, type_, dataclasses.replace(place, rules=dataclasses.replace(place.rules, formats=())))

@@ -41,9 +41,13 @@ _NARROWER = {
 
 JSON_TEXT = pa.opaque(pa.string(), "json", "lakewright")
 """For values whose type differs from row to row, as in an Avro union. Each is valid JSON."""
+INT96_TEXT = pa.opaque(pa.string(), "int96", "lakewright")
+"""For times that need both the range of microseconds and the digits of nanoseconds."""
 
 
 def values_of(array: pa.Array) -> Values:
+    if array.type == INT96_TEXT:
+        return _Int96Values(array)
     if array.type != JSON_TEXT:
         return ArrowValues(array)
     tape = Tape(text_bytes(concat_text(array.storage.fill_null("null"), ","))[0][:-1].tobytes())
@@ -66,7 +70,7 @@ class ArrowValues:
         return len(self.array)
 
     def take(self, rows: Index) -> ArrowValues:
-        return ArrowValues(take(self.array, rows))
+        return type(self)(take(self.array, rows))
 
     def scalars(self) -> Scalars:
         return Scalars(self.json() if pa.types.is_nested(self.array.type) else self.array)
@@ -138,6 +142,11 @@ class ArrowValues:
         counts = np.zeros(len(self), np.int32)
         counts[rows] = np.diff(parsed.offsets)
         return parsed._replace(shape=self._spread(rows, parsed.shape), offsets=offsets_of(counts))
+
+
+class _Int96Values(ArrowValues):
+    def scalars(self) -> Scalars:
+        return Scalars(self.array, is_int96=True)
 
 
 def _uuid_text(array: pa.ExtensionArray) -> pa.Array:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from lakewright.errors import HeldError
 from lakewright.landing import limits
-from lakewright.landing.arrow_values import ArrowValues
+from lakewright.landing.arrow_values import INT96_TEXT, ArrowValues
 from lakewright.landing.leaves import map_leaves
 from lakewright.landing.values import Batch, Document
 from lakewright.landing.vectors import Index, concat_text, is_valid, unwrap, wrap
@@ -45,6 +45,10 @@ def _blocks(kind: str, file: pa.NativeFile) -> Iterator[Callable[[], Batch]]:
             raise HeldError(
                 f"record {number} or later: Arrow's ORC reader takes timestamps from 1677 to 2262 only. "
                 "Have the file sent as Parquet or Avro."
+            ) from None
+        if kind == "orc" and "top-level struct" in str(error):
+            raise HeldError(
+                "record 1: the file holds single values, not records with named fields. Have it sent as records."
             ) from None
         raise HeldError(
             f"record {number}: the file cannot be read as {kind} ({str(error)[:200]}). "
@@ -150,7 +154,8 @@ def _join_int96(coarse: pa.RecordBatch, fine: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _nanosecond_text(micros: pa.Array, rest: Index) -> pa.Array:
-    return concat_text(micros.cast(pa.string()), pc.ascii_lpad(wrap(rest).cast(pa.string()), 3, "0"), "Z")
+    text = concat_text(micros.cast(pa.string()), pc.ascii_lpad(wrap(rest).cast(pa.string()), 3, "0"), "Z")
+    return pa.ExtensionArray.from_storage(INT96_TEXT, text)
 
 
 def _read_orc(file: pa.NativeFile) -> Iterator[pa.RecordBatch]:

@@ -42,6 +42,8 @@ class Dialect:
     quote: str = '"'
     escape: str = ""
     """Empty where a quote inside quotes is doubled."""
+    keeps_spaces: bool = False
+    """Whether spaces beside delimiters are values, even in a row that has no others."""
 
 
 class Spans(NamedTuple):
@@ -175,8 +177,9 @@ class CsvText:
         starts, ends = starts[starts < ends], ends[starts < ends]
         filler = byte_set(self._delimiter + b" \t")
         suspects = np.flatnonzero(filler[self.data[starts]] & filler[self.data[ends - 1]])
-        pattern = _literal(self.dialect.delimiter)
-        blank = suspects[matches(cut(self.data, starts[suspects], ends[suspects]), rf"^(?:{pattern}|[ \t])*$")]
+        mark, space = _literal(self.dialect.delimiter), " " if self.dialect.delimiter == "\t" else r"[ \t]"
+        pattern = f"^(?:(?:{mark})*|{space}*)$" if self.dialect.keeps_spaces else f"^(?:{mark}|{space})*$"
+        blank = suspects[matches(cut(self.data, starts[suspects], ends[suspects]), pattern)]
         return Spans(np.delete(starts, blank), np.delete(ends, blank))
 
     def split(self, width: int) -> Fields:

@@ -25,6 +25,7 @@ from lakewright.landing.vectors import Index, bitmap, count_lines, cut, is_true,
 
 _QUOTE_HINT = "Look for a quote that is never closed; if quotes are plain text in this feed, set `source.quote: ''`."
 _WIDE_COLUMNS = 128
+_MARKS = ("delimiter", "quote", "escape")
 
 Tree = list[tuple[str, "int | Tree"]]
 """The fields of a record: each is a column of the file, or a struct of flattened ones."""
@@ -38,16 +39,13 @@ def read_csv(text: Iterator[bytes], source: Source, columns: Mapping[str, Column
     own = {name: column for name, column in columns.items() if name not in supplied}
     header = find_header(head, source, own or columns)
     parser = CsvParser(header.names, list(own), columns)
-    rest = itertools.chain([head[header.size :]], text)
-    blocks = _blocks(
-        whole_lines(_widened(rest, len(parser.names))),
-        header.dialect,
-        1 + count_lines(head[: header.size]),
-        source.skip_footer,
-    )
-    context = {"format": "csv", "names": header.names, **dataclasses.asdict(header.dialect)}
+    only_text = all(column.type.kind == "string" and not column.trim for column in own.values())
+    dialect = dataclasses.replace(header.dialect, keeps_spaces=only_text)
+    rest = whole_lines(_widened(itertools.chain([head[header.size :]], text), len(parser.names)))
+    blocks = _blocks(rest, dialect, 1 + count_lines(head[: header.size]), source.skip_footer)
+    context = {"format": "csv", "names": header.names} | {mark: getattr(dialect, mark) for mark in _MARKS}
     texts = ((block.text, block.first_line) for block in blocks)
-    apart = RecordText(header.size, texts, lambda text, line: parser.parse(CsvText(text, header.dialect, line)))
+    apart = RecordText(header.size, texts, lambda text, line: parser.parse(CsvText(text, dialect, line)))
     parsers = (functools.partial(parser.parse, block) for block in blocks)
     return Document(parsers, context, parser.lacking, has_plain_header=header.is_certain, text=apart)
 
@@ -58,7 +56,7 @@ def _has_lines(head: bytes, count: int) -> bool:
 
 def reread_csv(context: dict[str, Any], columns: Mapping[str, Column], supplied: set[str]) -> Callable[[bytes], Batch]:
     """A parser for raw records of a file that `read_csv` once read."""
-    dialect = Dialect(context["delimiter"], context["quote"], context["escape"])
+    dialect = Dialect(**{mark: context[mark] for mark in _MARKS}, keeps_spaces=True)
     parser = CsvParser(context["names"], [name for name in columns if name not in supplied], columns)
     return lambda text: parser.parse(next(_blocks(iter([text]), dialect, 1, 0)))
 

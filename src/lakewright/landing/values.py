@@ -16,6 +16,8 @@ class Scalars(NamedTuple):
     """Text, or the values of a typed format."""
     bare: Mask | None = None
     """JSON values without quotes. Such a number has a decimal point, whatever the rest of the file has."""
+    is_int96: bool = False
+    """Whether the text spells times that came typed. Their `Z` holds only for a column that has a zone."""
 
 
 class Shape(NamedTuple):
