@@ -40,7 +40,12 @@ def dirty():
     }
     for name, landing in landings.items():
         load = ours("Lakewright", LINEITEM.project("dirty", landing), statuses=(0, 3))
-        race(f"lineitem, {name}", *each_way(load), LINEITEM.peer("DuckDB into delta-rs, on the clean files"))
+        race(
+            f"lineitem, {name}",
+            ours("Lakewright, on the clean files", LINEITEM.project("clean", inputs.lineitem())),
+            *each_way(load),
+            LINEITEM.peer("DuckDB into delta-rs, on the clean files"),
+        )
 
 
 def typed():
