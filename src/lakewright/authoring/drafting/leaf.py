@@ -57,7 +57,7 @@ class Leaf:
         if not waiting:
             return
         text = pa.concat_arrays([each.array for each in waiting]) if len(waiting) > 1 else waiting[0].array
-        bare = np.concatenate([np.zeros(len(array), bool) if mask is None else mask for array, mask in waiting])
+        bare = np.concatenate([np.zeros(len(each.array), bool) if each.bare is None else each.bare for each in waiting])
         groups = [(text, bool(bare.any()))]
         if bare.any() and not bare.all():
             groups = [(text.filter(pa.array(bare)), True), (text.filter(pa.array(~bare)), False)]
