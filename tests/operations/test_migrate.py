@@ -77,7 +77,7 @@ def test_a_replayed_records_explicit_null_stays(t, keys):
     assert t.sound().rows == 4
     t.migrate()
     assert t.rows("id", "tier", "c", "_rescued") == [
-        [1, "standard", {"a": 1}, None],
+        [1, None, None, None] if "on_unknown" in keys else [1, "standard", {"a": 1}, None],
         [2, None, {"a": 1}, None],
         [3, "standard", {"a": 1}, None],
         [4, None, None, None if "on_unknown" in keys else {"x": 1}],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ from lakewright.contract import RESCUED, SOURCE_FILE, SOURCE_LINE, Contract, Sou
 from lakewright.landing.arrow_values import as_text, json_objects
 from lakewright.landing.leaves import map_leaves
 from lakewright.landing.matching import Matcher
-from lakewright.landing.values import Batch
+from lakewright.landing.values import Batch, Member
 from lakewright.landing.vectors import Mask, is_true, is_valid, matches, text_bytes, wrap
 
 _SAMPLE = 1024
@@ -49,8 +49,9 @@ def merge_columns(contract: Contract) -> list[str]:
 class Conformer:
     """A contract, made ready for many batches on many threads. Raises ContractError for a bad default."""
 
-    def __init__(self, contract: Contract) -> None:
-        self.contract = contract
+    def __init__(self, contract: Contract, noted_nulls: Collection[str] = ()) -> None:
+        """An explicit null in a column of `noted_nulls` goes into `_rescued` too, so that `migrate` leaves it."""
+        self.contract, self.noted_nulls = contract, noted_nulls
         self.source = contract.source or Source("")
         self.columns = file_columns(contract)
         self.matcher = Matcher.of(self.columns)
@@ -71,6 +72,8 @@ class Conformer:
             default, place = constants.get(column, self.defaults.get(column)), Place(notes, column, rules)
             arrays[column], inner = nested.convert_field(supplied.get(column, ()), rules.type, count, place, default)
             extras += inner
+            if column in self.noted_nulls:
+                extras += (_explicit_nulls(column, member, arrays[column]) for member in supplied.get(column, ()))
         if spelling.delimiter not in (None, ",") and not (spelling.other_commas or self.source.decimal):
             spelling.other_commas |= any(_has_decimal_commas(member.values.scalars().array) for member in members)
         deleting = self._deleting(arrays, count)
@@ -99,6 +102,12 @@ class Conformer:
         if self.contract.delete_when is None or self.delete_markers is None:
             return np.zeros(count, bool)
         return is_true(pc.is_in(as_text(arrays[self.contract.delete_when.column]), as_text(self.delete_markers)))
+
+
+def _explicit_nulls(name: str, member: Member, column: pa.Array) -> nested.Extra:
+    rows = np.flatnonzero(~is_valid(column))
+    rows = rows if member.rows is None else np.intersect1d(rows, member.rows)
+    return name, rows, pa.repeat("null", len(rows))
 
 
 def check_presence(arrays: Mapping[str, pa.Array], deleting: Mask, notes: Notes) -> None:

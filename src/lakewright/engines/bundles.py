@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
@@ -97,9 +98,7 @@ def read_together(deliveries: Sequence[Delivery]) -> Shares | None:
     counts[owners(joined.first_lines, odd_lines)] = 0
     rows = _labelled(conformed.rows, [deliveries[number].name for number in joined.files], files, lines, joined)
     readings = {
-        number: Reading(
-            hash=hashes[number], rows=count, brought=shared.brought, missing=shared.missing, unknown=shared.unknown
-        )
+        number: dataclasses.replace(shared, hash=hashes[number], rows=count)
         for number, count in zip(joined.files, counts.tolist(), strict=True)
         if count
     }

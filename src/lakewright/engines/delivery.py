@@ -16,6 +16,7 @@ import pyarrow as pa
 from lakewright.conform.constants import delivery_constants, path_texts
 from lakewright.conform.rows import Conformed, Conformer
 from lakewright.conform.spelling import Spelling
+from lakewright.contract.load import MAX_COLUMNS
 from lakewright.engines.protocol import Sink
 from lakewright.engines.side_files import CONTEXT, REJECTS, SCRATCH, SideFile, mark_of, read_rejects
 from lakewright.errors import HeldError
@@ -27,7 +28,6 @@ from lakewright.layout.align import align
 from lakewright.layout.model import Layout
 from lakewright.storage import Folder, StoredFile
 
-_MOST_NAMES = 1000
 _FRAME_ROWS = 1 << 16
 CHANGED = (
     "the file changed while it was read; the next run tries again. "
@@ -57,6 +57,8 @@ class Reading:
     brought: set[str] = field(default_factory=set)
     missing: tuple[str, ...] = ()
     unknown: dict[str, None] = field(default_factory=dict)
+    undeclared: tuple[str, ...] = ()
+    """As the ledger's `Entry.undeclared`."""
 
     @property
     def side_files(self) -> list[str]:
@@ -134,8 +136,8 @@ def _count(reading: Reading, rows: int, conformed: Conformed) -> None:
     deleted = conformed.deletes.num_rows if conformed.deletes else 0
     reading.rows, reading.deleted = reading.rows + rows + deleted, reading.deleted + deleted
     reading.brought |= conformed.brought
-    if len(reading.unknown) < _MOST_NAMES:
-        reading.unknown |= dict.fromkeys(conformed.unknown[:_MOST_NAMES])
+    if len(reading.unknown) < MAX_COLUMNS:
+        reading.unknown |= dict.fromkeys(conformed.unknown[:MAX_COLUMNS])
     if conformed.rejects:
         reading.rejected += conformed.rejects.num_rows
         first = conformed.rejects.slice(0, 1).select(["line", "column", "reason"]).to_pylist()[0]
@@ -153,6 +155,8 @@ class NewRecords(Intake):
         # Any JSON record may be the first to bring a column; the other formats show theirs at once.
         if (reading.brought or reading.unknown) and (finished or document.context["format"] != "json"):
             self._check_columns(reading, document)
+        if finished and (document.context["format"] != "json" or contract.on_unknown == "ignore"):
+            reading.undeclared = tuple(reading.unknown)
         allowance, records = contract.max_rejected, reading.rows + reading.rejected
         if (finished or not allowance.percent) and not allowance.allows(reading.rejected, records):
             raise HeldError(

@@ -75,7 +75,8 @@ def _opening(contract: Contract, snapshot: Snapshot) -> Change:
     stored = snapshot.layout.schema.names
     counts = rows_by_source(snapshot.layout, snapshot.files).items() if SOURCE_FILE in stored else ()
     entries = [_entry(name, rows) for name, rows in counts if name is not None]
-    return Change("adopt", record=entries, facts=as_facts(adopted_lineages(contract, stored)), data_change=False)
+    facts = as_facts(snapshot.ledger, adopted_lineages(contract, stored))
+    return Change("adopt", record=entries, facts=facts, data_change=False)
 
 
 def _entry(name: str, rows: int) -> Entry:

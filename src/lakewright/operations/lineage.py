@@ -1,29 +1,54 @@
-"""Since when each column has been read as it is now, so that older rows are not held to a newer contract."""
+"""When each column was declared, and since when as it is now, so that older rows are not held to a newer contract.
+
+Time is counted in table versions, since the clocks of the machines that load need not agree.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import xxhash
 
 from lakewright.contract import RESCUED, Column, Contract
 from lakewright.contract.types import Array, DataType, Map, Struct
-from lakewright.tables.ledger import BEFORE_ADOPTION
+from lakewright.tables.ledger import Entry, Ledger
 
-DEFINITIONS = "column_definitions"
-ALWAYS = datetime.min.replace(tzinfo=UTC)
-AT_ADOPTION = BEFORE_ADOPTION + timedelta(microseconds=1)
+LINEAGES = "column_lineages"
+ALWAYS = -1
+AT_ADOPTION = 0
 """After the adopted rows, and before every load of ours."""
+
+Span = tuple[int, int | None]
+"""From one version up to, but without, another. None leaves it open."""
 
 
 class Lineage(NamedTuple):
     fingerprint: str
-    defined: datetime
-    """Deliveries from this time on were read under the definition with that fingerprint."""
-    added: datetime
-    """Deliveries from before this time were loaded without the column, and have not got its default."""
+    defined: int
+    """Deliveries from this version on were read under the definition with that fingerprint."""
+    declared: tuple[Span, ...]
+    """Deliveries outside these were loaded without the column, and have not got its default."""
+
+    def covers(self, version: int) -> bool:
+        return any(start <= version and (end is None or version < end) for start, end in self.declared)
+
+    @property
+    def is_declared(self) -> bool:
+        return any(end is None for _, end in self.declared)
+
+    def settled(self) -> Lineage:
+        """As if every delivery had been loaded with the column."""
+        return self._replace(declared=((ALWAYS, None),))
+
+
+def version_of(entry: Entry) -> int:
+    return ALWAYS if entry.is_adopted else entry.version
+
+
+def next_version(ledger: Ledger) -> int:
+    """Later than every delivery in the ledger, and no later than any that is still to be recorded."""
+    return ledger.version + 1
 
 
 def _shape(type_: DataType) -> object:
@@ -46,35 +71,39 @@ def _fingerprints(contract: Contract) -> dict[str, str]:
     return declared | {RESCUED: fingerprint(sorted(declared.items()), contract.on_unknown)}
 
 
-def lineages(facts: Mapping[str, Any], contract: Contract, now: datetime) -> dict[str, Lineage]:
-    """For each declared column and `_rescued`. What no load has read yet counts from `now`."""
-    known = {
-        name: Lineage(fingerprint, *map(datetime.fromisoformat, times))
-        for name, (fingerprint, *times) in facts.get(DEFINITIONS, {}).items()
+def _recorded(ledger: Ledger) -> dict[str, Lineage]:
+    return {
+        name: Lineage(fingerprint, defined, tuple((start, end) for start, end in spans))
+        for name, (fingerprint, defined, spans) in ledger.facts.get(LINEAGES, {}).items()
     }
-    found, start = {}, now if known else ALWAYS
+
+
+def lineages(ledger: Ledger, contract: Contract) -> dict[str, Lineage]:
+    """For each declared column and `_rescued`. What no load has read yet counts from the next version."""
+    known, now, found = _recorded(ledger), next_version(ledger), {}
     for name, fingerprint in _fingerprints(contract).items():
-        names = (name, *contract.stored_columns[name].aliases)
-        earlier = next((known[each] for each in names if each in known), Lineage(fingerprint, start, start))
-        found[name] = earlier if earlier.fingerprint == fingerprint else Lineage(fingerprint, now, earlier.added)
+        earlier = [known[each] for each in (name, *contract.stored_columns[name].aliases) if each in known]
+        spans = dict.fromkeys(span for each in earlier for span in each.declared)
+        current = next((each for each in earlier if each.is_declared), None)
+        start = now if known else ALWAYS
+        defined = current.defined if current and current.fingerprint == fingerprint else start
+        found[name] = Lineage(fingerprint, defined, tuple(spans) if current else (*spans, (start, None)))
     return found
-
-
-def overtaken(before: Mapping[str, Any], after: Mapping[str, Any], loaded_at: datetime) -> bool:
-    """Whether a load that began later has redefined a column meanwhile, so that this one would pass for older rows."""
-    earlier = before.get(DEFINITIONS, {})
-    changed = (stored for name, stored in after.get(DEFINITIONS, {}).items() if stored != earlier.get(name))
-    return any(datetime.fromisoformat(defined) > loaded_at for _, defined, _ in changed)
 
 
 def adopted_lineages(contract: Contract, stored: Collection[str]) -> dict[str, Lineage]:
     """For another tool's table, which has the `stored` columns and gains the rest."""
     return {
-        name: Lineage(fingerprint, ALWAYS, ALWAYS if name in stored else AT_ADOPTION)
+        name: Lineage(fingerprint, ALWAYS, ((ALWAYS if name in stored else AT_ADOPTION, None),))
         for name, fingerprint in _fingerprints(contract).items()
     }
 
 
-def as_facts(found: Mapping[str, Lineage]) -> dict[str, Any]:
-    stored = {name: [mark, defined.isoformat(), added.isoformat()] for name, (mark, defined, added) in found.items()}
-    return {DEFINITIONS: stored}
+def as_facts(ledger: Ledger, found: Mapping[str, Lineage]) -> dict[str, Any]:
+    """A column that has left the contract is remembered, since it may come back."""
+    now = next_version(ledger)
+    left = {
+        name: each._replace(declared=tuple((start, now if end is None else end) for start, end in each.declared))
+        for name, each in _recorded(ledger).items()
+    }
+    return {LINEAGES: left | dict(found)}

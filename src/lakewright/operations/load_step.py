@@ -128,6 +128,7 @@ class Loader:
             rows=counts.rows,
             rejected=counts.rejected,
             rejects=counts.rejects,
+            undeclared=counts.undeclared,
             loaded_at=loaded_at,
         )
 
@@ -147,7 +148,6 @@ class Loader:
         arrived = any(not job.replaces or job.replaces.hash != e.hash for job, e in zip(jobs, entries, strict=True))
         return Bookkeeping(
             "ingest",
-            at,
             record=[*entries, *step.survey.touched],
             still_right=lambda current: premise(current) == premise(snapshot),
             leaving=[*leaving, None] if self.contract.mode == "replace" else leaving,

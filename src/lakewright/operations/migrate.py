@@ -6,7 +6,6 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from lakewright.conform.constants import declared_defaults, file_columns
 from lakewright.conform.stored import Migration
@@ -17,7 +16,7 @@ from lakewright.engines.protocol import Engine
 from lakewright.engines.sources import TableFile
 from lakewright.errors import AuditError, ConflictError
 from lakewright.operations.admission import DELIVERED, MET
-from lakewright.operations.lineage import ALWAYS, as_facts, lineages
+from lakewright.operations.lineage import as_facts, lineages, next_version
 from lakewright.operations.merge import RULE, check_rule, rule_of
 from lakewright.operations.migrate_trial import Transform, try_out
 from lakewright.operations.optimize_plan import out_of_order
@@ -117,15 +116,14 @@ def _facts(migration: Migration, snapshot: Snapshot, changes: Sequence[SchemaCha
     contract, facts = migration.contract, snapshot.ledger.facts
     # A value converted from another type can differ from a fresh read of its text: 0.1 as a float, 007 as an int.
     converted = {each.path[0] for each in changes if each.kind == "retyped" or each.before == "float"}
-    now = datetime.now(UTC)
     filled = {
-        name: each._replace(added=ALWAYS, defined=now if name in converted else each.defined)
-        for name, each in lineages(facts, contract, now).items()
+        name: each.settled()._replace(defined=next_version(snapshot.ledger) if name in converted else each.defined)
+        for name, each in lineages(snapshot.ledger, contract).items()
     }
     delivered = {migration.renames.get(name, name) for name in facts.get(DELIVERED, ())}
     delivered |= set(facts.get(MET, ())) & set(contract.columns)
     return (
-        as_facts(filled)
+        as_facts(snapshot.ledger, filled)
         | {DELIVERED: sorted(delivered), RENAMED: {**facts.get(RENAMED, {}), **migration.renames}}
         | ({RULE: rule_of(contract)} if RULE in facts else {})
     )

@@ -6,20 +6,17 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
 
 from lakewright.contract import Contract
 from lakewright.engines.delivery import Reading
 from lakewright.engines.protocol import Engine, Judge, Source
-from lakewright.engines.sources import TableFile
 from lakewright.errors import AuditError, ConflictError
 from lakewright.layout.model import DataFile, Layout
 from lakewright.operations import merge
 from lakewright.operations.admission import remember_columns
-from lakewright.operations.lineage import as_facts, lineages, overtaken
+from lakewright.operations.lineage import as_facts, lineages
 from lakewright.operations.rewrite import Names, discard, find_rows, rewrite, without
-from lakewright.operations.unfilled import Unfilled
 from lakewright.quality.results import ExpectationResult
 from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Change, Snapshot, Table
@@ -76,15 +73,6 @@ class Staging:
         self.withdraw(evaluation.held)
         return dict(evaluation.held)
 
-    def note_explicit_nulls(self, snapshot: Snapshot, record: Sequence[Entry]) -> None:
-        """For rows that join a delivery which the ledger has already, as replayed ones do."""
-        joined = [entry for entry in record if entry.version >= 0 and entry.name in self.readings]
-        nulls = Unfilled(self.contract, snapshot).explicit_nulls(joined) if joined else None
-        if nulls and (old := {file.path: file for file in self.files if nulls.may_be_in(file)}):
-            new = self.engine.stage([TableFile(self.layout, f, transform=nulls) for f in old.values()], self.layout)
-            self.files = [file for file in self.files if file.path not in old] + new.files
-            discard(self.layout, old)
-
     def check_counts(self) -> None:
         meant = sum(reading.rows - reading.deleted for reading in self.readings.values())
         if (written := sum(file.rows for file in self.files)) != meant:
@@ -96,7 +84,6 @@ class Bookkeeping:
     """What a load does besides adding its rows."""
 
     operation: str
-    loaded_at: datetime
     record: Sequence[Entry]
     still_right: Callable[[Snapshot], bool]
     """Whether the staged rows still belong in a table that another writer has moved on."""
@@ -143,7 +130,6 @@ def stage(
 
 def publish(table: Table, snapshot: Snapshot, staging: Staging, books: Bookkeeping) -> Published:
     """Commit, again and again if others come first. Raises ConflictError if the load must start over."""
-    staging.note_explicit_nulls(snapshot, books.record)
     staging.check_counts()
     attempts: list[tuple[object, Change]] = []
 
@@ -151,8 +137,6 @@ def publish(table: Table, snapshot: Snapshot, staging: Staging, books: Bookkeepi
         staging.committing = False
         if current.version != snapshot.version and not books.still_right(current):
             raise ConflictError("Another run loaded the same files first.")
-        if overtaken(snapshot.ledger.facts, current.ledger.facts, books.loaded_at):
-            raise ConflictError("Another run loaded under a changed contract first.")
         if not books.rebuilds:
             merge.check_rule(staging.contract, current)
         displaces = books.leaving or staging.contract.mode == "merge"
@@ -162,7 +146,7 @@ def publish(table: Table, snapshot: Snapshot, staging: Staging, books: Bookkeepi
             attempts.append((basis, _displace(staging, current, books)))
         change, facts = attempts[-1][1], current.ledger.facts
         remembered = remember_columns(facts, list(staging.readings.values()))
-        remembered |= as_facts(lineages(facts, staging.contract, books.loaded_at))
+        remembered |= as_facts(current.ledger, lineages(current.ledger, staging.contract))
         remembered[merge.RULE] = merge.rule_of(staging.contract)
         staging.committing = True
         return dataclasses.replace(change, facts={**remembered, **change.facts, **books.facts})

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from datetime import UTC, datetime
+import functools
 
 import pyarrow.compute as pc
 
+from lakewright.conform.constants import declared_defaults
 from lakewright.conform.rows import Conformer
 from lakewright.contract import Contract
 from lakewright.engines.delivery import Reading, StoredRejects
@@ -15,6 +16,7 @@ from lakewright.operations.loads import Loaded, LoadReport
 from lakewright.operations.merge import check_rule
 from lakewright.operations.publish import Bookkeeping, Published, publish, stage
 from lakewright.operations.survey import FileNote
+from lakewright.operations.unfilled import Unfilled
 from lakewright.tables.ledger import Entry, Ledger
 from lakewright.tables.protocol import Table
 from lakewright.tables.transact import restarting
@@ -27,19 +29,21 @@ def with_open_rejects(ledger: Ledger) -> list[Entry]:
 
 def replay(contract: Contract, table: Table, engine: Engine) -> LoadReport:
     """The records that now fit become rows of their delivery, once; the others stay open."""
-    conformer = Conformer(contract)
-    return LoadReport(contract.name, "replay") + restarting(lambda: _attempt(conformer, table, engine))
+    declared_defaults(contract)
+    return LoadReport(contract.name, "replay") + restarting(lambda: _attempt(contract, table, engine))
 
 
-def _attempt(conformer: Conformer, table: Table, engine: Engine) -> LoadReport:
-    contract, snapshot = conformer.contract, table.prepare()
+def _attempt(contract: Contract, table: Table, engine: Engine) -> LoadReport:
+    snapshot = table.prepare()
     check_rule(contract, snapshot)
     layout, before = snapshot.layout, {entry.name: entry for entry in with_open_rejects(snapshot.ledger)}
     if not before:
         return LoadReport(contract.name)
+    unfilled = Unfilled(contract, snapshot)
+    noting = functools.cache(lambda columns: Conformer(contract, noted_nulls=columns))
     sources = {
-        name: StoredRejects(conformer, layout, name, entry.path, entry.loaded_at, str(entry.rejects), entry.rejected)
-        for name, entry in before.items()
+        name: StoredRejects(noting(unfilled.columns(e)), layout, name, e.path, e.loaded_at, str(e.rejects), e.rejected)
+        for name, e in before.items()
     }
     with stage(contract, engine, layout, sources) as staging:
         readings = dict(staging.readings)
@@ -50,7 +54,6 @@ def _attempt(conformer: Conformer, table: Table, engine: Engine) -> LoadReport:
         names = list(staging.readings)
         books = Bookkeeping(
             "replay",
-            datetime.now(UTC),
             record=mended,
             still_right=lambda current: set(current.ledger.find("name", names)) == {before[name] for name in names},
             summary={"files": len(names), "rows": sum(reading.rows for reading in staging.readings.values())},

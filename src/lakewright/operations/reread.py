@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from lakewright.engines.delivery import Delivery, Reading
 from lakewright.engines.digesting import Digested
 from lakewright.landing.vectors import Mask
 from lakewright.operations.file_checks import FileFacts
-from lakewright.operations.lineage import lineages
+from lakewright.operations.lineage import lineages, version_of
 from lakewright.storage import Folder, StoredFile
 from lakewright.tables.ledger import Entry, Ledger
 from lakewright.tables.protocol import Snapshot
@@ -25,10 +24,10 @@ from lakewright.tables.protocol import Snapshot
 
 def comparable_columns(contract: Contract, ledger: Ledger, entries: Iterable[Entry]) -> Mapping[str, tuple[str, ...]]:
     """For each delivery, the columns that have been defined the same way since it was loaded."""
-    found = lineages(ledger.facts, contract, datetime.now(UTC))
+    found = lineages(ledger, contract)
     line = (SOURCE_LINE,) if contract.mode == "merge" else ()
     return {
-        entry.name: (*(name for name, lineage in found.items() if lineage.defined <= entry.loaded_at), *line)
+        entry.name: (*(name for name, lineage in found.items() if lineage.defined <= version_of(entry)), *line)
         for entry in entries
     }
 

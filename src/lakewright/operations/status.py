@@ -180,9 +180,9 @@ def _unfilled(contract: Contract, snapshot: Snapshot) -> tuple[str, ...]:
         return ()
     facts, matcher = snapshot.ledger.facts, Matcher.of(file_columns(contract))
     rescued = {match[0] for field in facts.get(MET, ()) if (match := matcher.match(field))}
-    first_load = pc.min(snapshot.ledger.entries["loaded_at"]).as_py()
-    since = lineages(facts, contract, datetime.now(UTC))
-    return tuple(name for name in contract.columns if name in rescued and first_load and since[name].added > first_load)
+    entries, found = snapshot.ledger.entries, lineages(snapshot.ledger, contract)
+    versions = pc.unique(entries["version"].filter(pc.equal(entries["state"], "loaded"))).to_pylist()
+    return tuple(name for name in contract.columns if name in rescued and not all(map(found[name].covers, versions)))
 
 
 def refusal(contract: Contract, table: Table, snapshot: Snapshot | None) -> str | None:

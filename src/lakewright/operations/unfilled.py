@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+import functools
+from collections.abc import Collection, Iterable, Mapping
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lakewright.conform.constants import convert_text, file_columns, path_texts
 from lakewright.contract import RESCUED, SOURCE_FILE, Contract
-from lakewright.engines.sources import from_sources
 from lakewright.errors import HeldError
+from lakewright.landing.csv_header import header_matcher
 from lakewright.layout.model import ColumnStats, DataFile
 from lakewright.layout.names import batch_of
 from lakewright.layout.read import open_parquet, stored_fields
-from lakewright.operations.lineage import AT_ADOPTION, lineages
+from lakewright.operations.lineage import AT_ADOPTION, lineages, version_of
 from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Snapshot
 
@@ -32,23 +29,35 @@ class Unfilled:
     def __init__(self, contract: Contract, snapshot: Snapshot, added: Collection[str] = ()) -> None:
         """`added` are the columns that the table does not have yet."""
         self._contract, self._snapshot, self._added = contract, snapshot, added
-        self._lineages = lineages(snapshot.ledger.facts, contract, datetime.now(UTC))
+        self._lineages = lineages(snapshot.ledger, contract)
         self._defaults = {name: each.default.text for name, each in contract.columns.items() if each.default}
+        self._matcher = header_matcher(file_columns(contract))
+        self._lacking = functools.cache(self._find_lacking)
 
-    def texts(self, name: str, entries: Iterable[Entry]) -> dict[str | None, str]:
-        """For the deliveries that were loaded without the column: its value in their path, or its default."""
-        earlier = (each for each in entries if name in self._added or each.loaded_at < self._lineages[name].added)
-        texts = {
-            each.name: path_texts(self._contract, each.path).get(name, self._defaults.get(name)) for each in earlier
-        }
+    def columns(self, entry: Entry) -> frozenset[str]:
+        """Those in which a null of this delivery's means that the record lacked the field, unless it is rescued."""
+        return self._lacking(version_of(entry), entry.undeclared)
+
+    def _find_lacking(self, version: int, undeclared: tuple[str, ...]) -> frozenset[str]:
+        declared = self._contract.columns
+        matched = (match[0] for field in undeclared if (match := self._matcher.match(field)))
+        had = {name if name in declared else name.partition(".")[0] for name in matched}
+        new = {name for name in declared if name in self._added or not self._lineages[name].covers(version)}
+        return frozenset(new - had)
+
+    def _texts(self, name: str, entries: Iterable[Entry]) -> dict[str | None, str]:
+        """For each delivery: the column's value in its path, or the default."""
+        default = self._defaults.get(name)
+        texts = {each.name: path_texts(self._contract, each.path).get(name, default) for each in entries}
         return {delivery: text for delivery, text in texts.items() if text is not None}
 
     def values(self, foreign: Collection[str]) -> dict[str, tuple[pa.Array, pa.Array]]:
         """As `Migration.unfilled`. Other writers' rows get the default of the `foreign` columns and the added ones."""
-        entries, values = self._snapshot.ledger.loaded(), {}
+        lacking = [(entry, names) for entry in self._snapshot.ledger.loaded() if (names := self.columns(entry))]
+        values = {}
         for name in self._contract.columns:
             try:
-                texts = self.texts(name, entries)
+                texts = self._texts(name, (entry for entry, names in lacking if name in names))
                 if (default := self._defaults.get(name)) is not None and (name in foreign or name in self._added):
                     texts[None] = default
                 if texts:
@@ -67,34 +76,7 @@ class Unfilled:
             return frozenset()
         if batch_of(file.path):
             # Our rewrite gave the rows every column, so only the ledger still knows which ones they lacked.
-            return frozenset(name for name in self._defaults if self._lineages[name].added == AT_ADOPTION)
+            return frozenset(name for name in self._defaults if self._lineages[name].declared[0][0] == AT_ADOPTION)
         with open_parquet(self._snapshot.layout, file.path) as (_, parquet):
             stored = [*(field.name for field in stored_fields(self._snapshot.layout, parquet)), *file.partition]
         return frozenset(self._defaults) - {renames.get(name, name) for name in stored}
-
-    def explicit_nulls(self, entries: Sequence[Entry]) -> ExplicitNulls | None:
-        """What rows that now join these deliveries need, if any of them was loaded without a column."""
-        found = {name: list(self.texts(name, entries)) for name in file_columns(self._contract)}
-        return ExplicitNulls({name: each for name, each in found.items() if each}) if any(found.values()) else None
-
-
-@dataclass(frozen=True)
-class ExplicitNulls:
-    """Notes nulls in `_rescued`, where the earlier rows of their delivery have theirs, so that `migrate` keeps them.
-
-    A record that lacked the field has got its default already, so each null here is an explicit one.
-    """
-
-    deliveries: Mapping[str, Sequence[str | None]]
-    """By column."""
-
-    def may_be_in(self, file: DataFile) -> bool:
-        return any(file.stats.get((name,), ColumnStats()).nulls != 0 for name in self.deliveries)
-
-    def __call__(self, rows: pa.Table) -> pa.Table:
-        rescued = rows[RESCUED].cast(pa.string())
-        for name, deliveries in self.deliveries.items():
-            start = f"{{{json.dumps(name, ensure_ascii=False)}:null"
-            noted = pc.utf8_replace_slice(rescued, 0, 1, f"{start},").fill_null(f"{start}}}")
-            rescued = pc.if_else(pc.and_(rows[name].is_null(), from_sources(rows, deliveries)), noted, rescued)
-        return rows.set_column(rows.column_names.index(RESCUED), RESCUED, rescued)

@@ -61,12 +61,11 @@ def _attempt(conformer: Conformer, table: Table, engine: Engine, rows: pa.Table,
             held = find_setbacks(contract, snapshot, snapshot.layout, parts, [name], engine.memory_limit)
         if held:
             return LoadReport(contract.name, held=(FileNote(name, held[name]),), expectations=staging.expectations)
-        counts = {"rows": reading.rows, "rejected": reading.rejected}
+        counts: dict[str, Any] = {"rows": reading.rows, "rejected": reading.rejected}
         entry = Entry(name=name, path=name, size=0, mtime_ns=0, hash="", rejects=reading.rejects, loaded_at=now)
         books = Bookkeeping(
             "write",
-            now,
-            record=[dataclasses.replace(entry, records=rows.num_rows, rows=reading.rows, rejected=reading.rejected)],
+            record=[dataclasses.replace(entry, records=rows.num_rows, undeclared=reading.undeclared, **counts)],
             still_right=lambda current: displaced(current) == earlier,
             leaving=[*(each.name for each in earlier), *([None] if contract.mode == "replace" else [])],
             forget=[each.name for each in earlier if each.name != name],

@@ -47,6 +47,9 @@ class Entry:
     dismissed: int = 0
     rejects: str | None = None
     """The file, relative to the table's root and under `_lakewright/rejects/`, that holds the open rejects."""
+    undeclared: tuple[str, ...] = ()
+    """Undeclared fields that a record may have had though `_rescued` does not show it: columns, whose nulls are left
+    out there, and whatever `on_unknown: ignore` dropped."""
     loaded_at: datetime
     version: int = -1
     """The table version that recorded it; the commit fills in -1."""
@@ -107,7 +110,8 @@ class Ledger:
         if not values or not self.manifest.segments:
             return []
         found = pc.is_in(self.entries[column], pa.array(values, self.entries[column].type))
-        return [Entry(**row) for row in self.entries.filter(found).to_pylist()]
+        rows = self.entries.filter(found).to_pylist()
+        return [Entry(**row | {"undeclared": tuple(row["undeclared"] or ())}) for row in rows]
 
     def loaded(self) -> list[Entry]:
         return self.find("state", ["loaded"])

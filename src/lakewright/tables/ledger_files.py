@@ -30,6 +30,7 @@ SEGMENT_SCHEMA = pa.schema(
         ("rejected", pa.int64()),
         ("dismissed", pa.int64()),
         ("rejects", pa.string()),
+        ("undeclared", pa.list_(pa.field("element", pa.string()))),
         ("loaded_at", pa.timestamp("us", "UTC")),
         ("version", pa.int64()),
         ("forgotten", pa.bool_()),
@@ -115,7 +116,14 @@ def read_manifest(folder: Folder, ledger_id: int) -> Manifest:
 
 def write_segment(folder: Folder, ledger_id: int, rows: pa.Table) -> Segment:
     sink = pa.BufferOutputStream()
-    pq.write_table(rows, sink, compression="zstd", use_dictionary=["state"], write_statistics=False, store_schema=False)
+    pq.write_table(
+        rows,
+        sink,
+        compression="zstd",
+        use_dictionary=["state", "undeclared.list.element"],
+        write_statistics=False,
+        store_schema=False,
+    )
     data = sink.getvalue()
     folder.write(segment_path(ledger_id), data)
     return Segment(segment_path(ledger_id), len(rows), xxhash.xxh3_64_hexdigest(data))
@@ -125,7 +133,8 @@ def read_segment(folder: Folder, segment: Segment) -> pa.Table:
     data = _read(folder, segment.path)
     if xxhash.xxh3_64_hexdigest(data) != segment.checksum:
         raise _damaged(folder, segment.path, "does not match its checksum")
-    return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+    rows = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+    return pa.concat_tables([pa.Table.from_batches([], SEGMENT_SCHEMA), rows], promote_options="default")
 
 
 def _read(folder: Folder, path: str) -> bytes:
