@@ -1,5 +1,6 @@
 """strptime patterns as regular expressions, so that whole columns and paths can be matched strictly."""
 
+import functools
 import re
 
 EPOCHS = {"epoch_s": 6, "epoch_ms": 3, "epoch_us": 0, "excel": None}
@@ -69,6 +70,7 @@ def time_regex(pattern: str) -> str:
     return f"^{regex}$"
 
 
+@functools.cache
 def window_regex(pattern: str) -> re.Pattern[str]:
     """A regular expression that finds the delivery date in a path."""
     codes = set(re.findall("%(.)", pattern)) - {"%"}
