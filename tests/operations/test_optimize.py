@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,7 +9,7 @@ from arrow_rows import EVERY_TYPE, append, chunks, layout_for, random_rows, spel
 from lakes import Lake
 
 from lakewright.engines.local import LocalEngine
-from lakewright.errors import AuditError
+from lakewright.errors import AuditError, MissingFileError
 from lakewright.layout.arrange import Arranger
 from lakewright.layout.model import ColumnStats, DataFile
 from lakewright.layout.names import new_batch
@@ -112,6 +113,22 @@ def test_a_large_rewrite_commits_in_steps(lake):
     lake.load("a", 1, 2, 3)
     version = lake.load("b", 1, 2, 3)
     assert run(lake, LocalEngine(step_bytes=1)).version == version + 3 and lake.ids() == [1, 1, 2, 2, 3, 3]
+
+
+def test_a_run_that_starts_over_reports_its_earlier_steps(lake):
+    lake.declare(partition_by=["id"])
+    lake.load("a", 1, 2)
+    version = lake.load("b", 1, 2)
+    calls = itertools.count()
+
+    class MissesAFileOnce(LocalEngine):
+        def stage(self, *arguments):
+            if next(calls) == 1:
+                raise MissingFileError("a vacuum took it")
+            return super().stage(*arguments)
+
+    report = run(lake, MissesAFileOnce(step_bytes=1))
+    assert (report.version, len(report.rewritten), report.files_written) == (version + 2, 2, 2)
 
 
 @pytest.mark.parametrize("rival", ["append", "correction"])

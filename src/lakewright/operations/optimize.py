@@ -69,26 +69,29 @@ def optimize(contract: Contract, table: Table, engine: Engine, dry_run: bool = F
 
     Safe to race: a step whose files another writer has replaced is dropped. Memory follows the engine's limit.
     """
-    return restarting(lambda: _attempt(contract, table, engine, dry_run))
+    reports = [OptimizeReport(contract.name, dry_run)]
+    restarting(lambda: reports.extend(_attempt(contract, table, engine, reports[-1])))
+    return reports[-1]
 
 
-def _attempt(contract: Contract, table: Table, engine: Engine, dry_run: bool) -> OptimizeReport:
-    report = OptimizeReport(contract.name, dry_run)
+def _attempt(contract: Contract, table: Table, engine: Engine, report: OptimizeReport) -> Iterator[OptimizeReport]:
+    """The report after each step, so that starting over forgets no commit."""
     snapshot = table.snapshot()
     if snapshot and contract.cluster_by:
-        return _cluster(contract, table, engine, snapshot, report)
+        yield _cluster(contract, table, engine, snapshot, report)
+        return
     if snapshot is None or not (plan := plan_optimize(snapshot)):
-        return report
-    if dry_run:
-        return dataclasses.replace(report, rewritten=_described(plan))
+        return
+    if report.dry_run:
+        yield dataclasses.replace(report, rewritten=_described(plan))
+        return
     # Files of an earlier rule go first, since their rows then join the partitions that the rest is planned over.
     for step in _steps([part for part in plan if part.reason == OLD_RULE], engine):
-        report = _rewrite(table, engine, _current(contract, table), step, report)
+        yield (report := _rewrite(table, engine, _current(contract, table), step, report))
     snapshot = _current(contract, table)
     rest = [part for part in plan_optimize(snapshot) if part.reason != OLD_RULE]
     for number, step in enumerate(_steps(rest, engine)):
-        report = _rewrite(table, engine, _current(contract, table) if number else snapshot, step, report)
-    return report
+        yield (report := _rewrite(table, engine, _current(contract, table) if number else snapshot, step, report))
 
 
 def _current(contract: Contract, table: Table) -> Snapshot:
