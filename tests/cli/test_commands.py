@@ -65,6 +65,7 @@ def test_query_keeps_digits_nulls_and_empty_text(delta, call):
         '"0.0000000000",,',
     ]
     assert call("query", sql, "--json")[1]["rows"][1] == {"d": 0, "s": None, "m": None}
+    assert call("query", "select [{a: null::int}] as c", "--json")[1]["rows"] == [{"c": [{"a": None}]}]
     assert "12345678901234567890.0000000001" in call("query", sql, "--format", "json")[1]
     assert call("query", sql)[1].splitlines()[3].split() == ["0.0000000000", "NULL", "NULL"]
 

@@ -40,7 +40,10 @@ def _spelled_by_sql(batch: pa.RecordBatch, odd: list[bool], schema: pa.Schema) -
 
 
 def _texts(batch: pa.RecordBatch) -> list[pa.Array]:
-    return [as_text(ArrowValues(column).scalars().array) for column in batch.columns]
+    columns = map(ArrowValues, batch.columns)
+    return [
+        each.json(null_fields=True) if pa.types.is_nested(each.array.type) else as_text(each.array) for each in columns
+    ]
 
 
 def _write(data: bytes | memoryview) -> None:
@@ -76,7 +79,7 @@ def _print_json(rows: pa.RecordBatchReader) -> None:
     _write(b'{"rows": [')
     try:
         for batch in filter(len, rows):
-            values = [ArrowValues(column).json().fill_null("null") for column in batch.columns]
+            values = [ArrowValues(column).json(null_fields=True).fill_null("null") for column in batch.columns]
             objects = json_objects(len(batch), [(name, None, text) for name, text in zip(names, values, strict=True)])
             _write(text_bytes(concat_text(",\n", objects))[0][skip:].data)
             skip = 0

@@ -98,14 +98,20 @@ class ArrowValues:
         rows, parsed = self._as_json()
         return self._spread_collection(rows, parsed.entries())
 
-    def json(self) -> pa.Array:
+    def json(self, null_fields: bool = False) -> pa.Array:
+        """A struct's null fields are left out unless asked for, since frames fill absent keys with them."""
+
+        def inner(values: Values) -> pa.Array:
+            text = values.json(null_fields) if isinstance(values, ArrowValues) else values.json()
+            return text.fill_null("null") if null_fields else text
+
         type_ = self.array.type
         if pa.types.is_struct(type_):
-            fields = [(name, None, values.json()) for name, _, values in self.members()[1]]
+            fields = [(name, None, inner(values)) for name, _, values in self.members()[1]]
             text = json_objects(len(self), fields).fill_null("{}")
         elif pa.types.is_nested(type_):
             _, offsets, items, keys = self.entries() if pa.types.is_map(type_) else self.items()
-            text = json_collections(offsets, items.json(), keys.scalars().array if keys is not None else None)
+            text = json_collections(offsets, inner(items), keys.scalars().array if keys is not None else None)
         else:
             text = as_text(self.array)
             if pa.types.is_floating(type_):
