@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 from lakes import entry
@@ -23,6 +24,17 @@ def test_segments_agree_with_a_dictionary_and_stay_few(tmp_path):
         assert sorted((row["name"], row["rows"]) for row in ledger.entries.to_pylist()) == sorted(model.items())
         assert len(segments) <= 8
     assert written < 200 * 30
+
+
+def test_undeclared_names_survive_merges_and_are_held_once(tmp_path):
+    ledger, lists = Ledger(Folder(str(tmp_path)), Manifest()), [(), ("a", 'b,"é'), ("c",)]
+    for version in range(1, 8):
+        record = [replace(entry(f"{version}.{at}"), undeclared=lists[(version + at) % 3]) for at in range(2)]
+        segments = ledger.write_segments(ledger_files.new_id(version), record, ())
+        ledger = Ledger(ledger.folder, Manifest(segments=segments))
+    found = {each.name: each.undeclared for each in ledger.loaded()}
+    assert found == {f"{version}.{at}": lists[(version + at) % 3] for version in range(1, 8) for at in range(2)}
+    assert len({id(names) for names in found.values()}) == 3
 
 
 def test_facts_and_tombstones_carry_over(lake):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -94,7 +95,7 @@ class Ledger:
         """Files under `_lakewright/tombstones/`, relative to the table's root, that remember a merge's deletes."""
         return self.manifest.tombstones
 
-    @cached_property
+    @functools.cached_property
     def entries(self) -> pa.Table:
         """One row per delivery, one column per field of `Entry`."""
         segments = [ledger_files.read_segment(self.folder, segment) for segment in self.manifest.segments]
@@ -110,8 +111,12 @@ class Ledger:
         if not values or not self.manifest.segments:
             return []
         found = pc.is_in(self.entries[column], pa.array(values, self.entries[column].type))
-        rows = self.entries.filter(found).to_pylist()
-        return [Entry(**row | {"undeclared": tuple(row["undeclared"] or ())}) for row in rows]
+        rows = self.entries.filter(found)
+        # The files of a feed share a few lists of names, which can be long.
+        lists = rows["undeclared"].combine_chunks()
+        names = functools.cache(lambda at: () if at is None else tuple(json.loads(lists.dictionary[at].as_py())))
+        pairs = zip(rows.drop_columns("undeclared").to_pylist(), lists.indices.to_pylist(), strict=True)
+        return [Entry(**row, undeclared=names(at)) for row, at in pairs]
 
     def loaded(self) -> list[Entry]:
         return self.find("state", ["loaded"])
@@ -126,9 +131,10 @@ class Ledger:
             return self.manifest.segments
         version = ledger_files.version_of(ledger_id)
         rows = {name: {"name": name, "forgotten": True} for name in forget}
+        spelled = functools.cache(lambda names: json.dumps(names) if names else None)
         for entry in record:
             stamped = replace(entry, version=version) if entry.version < 0 else entry
-            rows[entry.name] = {**vars(stamped), "forgotten": False}
+            rows[entry.name] = {**vars(stamped), "undeclared": spelled(entry.undeclared), "forgotten": False}
         merged = [pa.Table.from_pylist(list(rows.values()), ledger_files.SEGMENT_SCHEMA)]
         kept = list(self.manifest.segments)
         while kept and kept[-1].rows <= 2 * sum(map(len, merged)):

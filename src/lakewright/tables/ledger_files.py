@@ -30,7 +30,7 @@ SEGMENT_SCHEMA = pa.schema(
         ("rejected", pa.int64()),
         ("dismissed", pa.int64()),
         ("rejects", pa.string()),
-        ("undeclared", pa.list_(pa.field("element", pa.string()))),
+        ("undeclared", pa.dictionary(pa.int32(), pa.string())),
         ("loaded_at", pa.timestamp("us", "UTC")),
         ("version", pa.int64()),
         ("forgotten", pa.bool_()),
@@ -120,7 +120,7 @@ def write_segment(folder: Folder, ledger_id: int, rows: pa.Table) -> Segment:
         rows,
         sink,
         compression="zstd",
-        use_dictionary=["state", "undeclared.list.element"],
+        use_dictionary=["state", "undeclared"],
         write_statistics=False,
         store_schema=False,
     )
@@ -133,7 +133,8 @@ def read_segment(folder: Folder, segment: Segment) -> pa.Table:
     data = _read(folder, segment.path)
     if xxhash.xxh3_64_hexdigest(data) != segment.checksum:
         raise _damaged(folder, segment.path, "does not match its checksum")
-    rows = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+    shared = {"undeclared"} & set(pq.read_schema(pa.BufferReader(data)).names)
+    rows = pq.ParquetFile(pa.BufferReader(data), read_dictionary=list(shared)).read(use_threads=False)
     return pa.concat_tables([pa.Table.from_batches([], SEGMENT_SCHEMA), rows], promote_options="default")
 
 
