@@ -235,3 +235,10 @@ def test_a_backfill_of_days_without_files_says_so(delta):
     delta.declare(source={"path": "**/*", "window": {"pattern": "%Y-%m-%d", "start": "2026-03-01"}})
     report = delta.load({"2026-03-04/a.csv": "id\n1\n"}, start=date(2026, 3, 6), end=date(2026, 3, 6))
     assert (report.rows, report.notes[0].endswith("for those dates.")) == (0, True)
+
+
+def test_replay_refuses_a_bad_delete_marker_before_there_is_a_table(delta):
+    delta.declare(**MERGE | {"delete_when": {"column": "seq", "values": ["D"]}})
+    with pytest.raises(ContractError, match="delete_when"):
+        delta.replay()
+    assert delta.library() is None

@@ -7,7 +7,6 @@ import functools
 
 import pyarrow.compute as pc
 
-from lakewright.conform.constants import declared_defaults
 from lakewright.conform.rows import Conformer
 from lakewright.contract import Contract
 from lakewright.engines.delivery import Reading, StoredRejects
@@ -29,7 +28,7 @@ def with_open_rejects(ledger: Ledger) -> list[Entry]:
 
 def replay(contract: Contract, table: Table, engine: Engine) -> LoadReport:
     """The records that now fit become rows of their delivery, once; the others stay open."""
-    declared_defaults(contract)
+    Conformer(contract)  # Refuses bad defaults and delete markers before the table is touched.
     return LoadReport(contract.name, "replay") + restarting(lambda: _attempt(contract, table, engine))
 
 
