@@ -89,6 +89,17 @@ def test_corrections_new_columns_rollback_and_vacuum(remote):
     assert SECRET_KEY.encode() not in stored
 
 
+@pytest.mark.parametrize("remote", ["delta"], indirect=True)
+def test_an_unchanged_object_is_not_downloaded(remote, monkeypatch):
+    landing, opened, real = Folder(remote.settings.landing, remote.settings.storage_options), [], Folder.open
+    landing.write("old.csv", b"id,v\n1,a\n")
+    Project(remote.root).ingest("t")
+    landing.write("new.csv", b"id,v\n2,b\n")
+    monkeypatch.setattr(Folder, "open", lambda folder, path: (opened.append(path), real(folder, path))[1])
+    Project(remote.root).ingest("t")
+    assert ({path for path in opened if path.endswith(".csv")}, remote.ids()) == ({"new.csv"}, [1, 2])
+
+
 def test_listings_go_past_one_page(s3):
     folder = Folder(s3.new_bucket(), s3.options) / "many"
     with ThreadPoolExecutor(8) as pool:
