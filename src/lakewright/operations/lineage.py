@@ -37,12 +37,8 @@ class Lineage(NamedTuple):
     def is_declared(self) -> bool:
         return any(end is None for _, end in self.declared)
 
-    def settled(self) -> Lineage:
-        """As if every delivery had been loaded with the column."""
-        return self._replace(declared=((ALWAYS, None),))
 
-
-def version_of(entry: Entry) -> int:
+def loaded_in(entry: Entry) -> int:
     return ALWAYS if entry.is_adopted else entry.version
 
 

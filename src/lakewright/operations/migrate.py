@@ -16,7 +16,7 @@ from lakewright.engines.protocol import Engine
 from lakewright.engines.sources import TableFile
 from lakewright.errors import AuditError, ConflictError
 from lakewright.operations.admission import DELIVERED, MET
-from lakewright.operations.lineage import as_facts, lineages, next_version
+from lakewright.operations.lineage import ALWAYS, as_facts, lineages, next_version
 from lakewright.operations.merge import RULE, check_rule, rule_of
 from lakewright.operations.migrate_trial import Transform, try_out
 from lakewright.operations.optimize_plan import out_of_order
@@ -116,8 +116,9 @@ def _facts(migration: Migration, snapshot: Snapshot, changes: Sequence[SchemaCha
     contract, facts = migration.contract, snapshot.ledger.facts
     # A value converted from another type can differ from a fresh read of its text: 0.1 as a float, 007 as an int.
     converted = {each.path[0] for each in changes if each.kind == "retyped" or each.before == "float"}
+    now = next_version(snapshot.ledger)
     filled = {
-        name: each.settled()._replace(defined=next_version(snapshot.ledger) if name in converted else each.defined)
+        name: each._replace(declared=((ALWAYS, None),), defined=now if name in converted else each.defined)
         for name, each in lineages(snapshot.ledger, contract).items()
     }
     delivered = {migration.renames.get(name, name) for name in facts.get(DELIVERED, ())}

@@ -16,7 +16,7 @@ from lakewright.engines.delivery import Delivery, Reading
 from lakewright.engines.digesting import Digested
 from lakewright.landing.vectors import Mask
 from lakewright.operations.file_checks import FileFacts
-from lakewright.operations.lineage import lineages, version_of
+from lakewright.operations.lineage import lineages, loaded_in
 from lakewright.storage import Folder, StoredFile
 from lakewright.tables.ledger import Entry, Ledger
 from lakewright.tables.protocol import Snapshot
@@ -27,7 +27,7 @@ def comparable_columns(contract: Contract, ledger: Ledger, entries: Iterable[Ent
     found = lineages(ledger, contract)
     line = (SOURCE_LINE,) if contract.mode == "merge" else ()
     return {
-        entry.name: (*(name for name, lineage in found.items() if lineage.defined <= version_of(entry)), *line)
+        entry.name: (*(name for name, lineage in found.items() if lineage.defined <= loaded_in(entry)), *line)
         for entry in entries
     }
 

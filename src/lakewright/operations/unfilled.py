@@ -14,7 +14,7 @@ from lakewright.landing.csv_header import header_matcher
 from lakewright.layout.model import ColumnStats, DataFile
 from lakewright.layout.names import batch_of
 from lakewright.layout.read import open_parquet, stored_fields
-from lakewright.operations.lineage import AT_ADOPTION, lineages, version_of
+from lakewright.operations.lineage import AT_ADOPTION, lineages, loaded_in
 from lakewright.tables.ledger import Entry
 from lakewright.tables.protocol import Snapshot
 
@@ -36,7 +36,7 @@ class Unfilled:
 
     def columns(self, entry: Entry) -> frozenset[str]:
         """Those in which a null of this delivery's means that the record lacked the field, unless it is rescued."""
-        return self._lacking(version_of(entry), entry.undeclared)
+        return self._lacking(loaded_in(entry), entry.undeclared)
 
     def _find_lacking(self, version: int, undeclared: tuple[str, ...]) -> frozenset[str]:
         declared = self._contract.columns
